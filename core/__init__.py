@@ -1,0 +1,1 @@
+"""The model library: datasets, transforms, models, protocols, training and metrics."""

@@ -1,0 +1,67 @@
+"""A folder of things that can be fetched or computed again, with a cap on its size."""
+
+import logging
+import os
+import uuid
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+
+class Cache:
+    """Processes may share one. A lost, damaged or unwritable entry costs time, never a result."""
+
+    def __init__(self, folder: Path, limit: int) -> None:
+        self.folder = folder / "arrays"
+        self.limit = limit
+        self._written = limit  # since the last trim, so that the first write trims too
+        self._warned = False
+
+    def get(self, key: str, make: Callable[[], bytes]) -> bytes:
+        path = self.folder / key
+        with suppress(OSError):
+            stored = path.read_bytes()
+            if stored[:4] == _checksum(data := stored[4:]) and data:
+                with suppress(OSError):
+                    os.utime(path)
+                return data
+        data = make()
+        self._put(path, data)
+        return data
+
+    def _put(self, path: Path, data: bytes) -> None:
+        partial = path.with_name(f"{uuid.uuid4().hex}.part")
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(_checksum(data) + data)
+            partial.replace(path)
+            self._written += len(data)
+            if self._written > self.limit // 10:
+                self._trim()
+        except OSError as error:
+            with suppress(OSError):
+                partial.unlink()
+            if not self._warned:
+                self._warned = True
+                log.warning("Can't write to the cache in %s (%s). Going on without it.", self.folder, error.strerror)
+
+    def _trim(self) -> None:
+        """Drop what was used longest ago, leaving room for what may be written before the next trim."""
+        self._written = 0
+        entries = []
+        for path in self.folder.iterdir():
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+        kept = 0
+        for _, size, path in sorted(entries, reverse=True):
+            kept += size
+            if kept > self.limit * 0.9:
+                path.unlink(missing_ok=True)
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(4)

@@ -1,0 +1,60 @@
+"""The built-in datasets. Each module here has a `SOURCE`, named as the module is."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+
+from ..download import Remote
+from ..errors import BdxError, unknown
+from ..files import File, walk
+from ..recordings import Dataset, Recording, SampleSource, Signal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    name: str
+    title: str
+    licence: str = ""
+    remotes: Sequence[Remote] = ()
+    """The publisher's files. A source with none is generated."""
+    read: Callable[[File], Iterable[Signal]] = lambda _: ()
+    generate: Callable[[], Iterable[Signal]] = tuple
+    datasets: Callable[[Sequence[Recording]], list[Dataset]]
+    """The whole and its subsets, as far as the given recordings fill them."""
+
+    def signals(self, paths: Iterable[Path]) -> Iterator[Signal | BdxError]:
+        """One signal at a time. A bad file's error is yielded, so that it doesn't stop the others."""
+        yield from self.generate()
+        for file in (file for path in paths for file in walk(path)):
+            try:
+                yield from [file] if isinstance(file, BdxError) else self.read(file)
+            except BdxError as error:
+                yield error
+
+
+def sources() -> dict[str, Source]:
+    return {module.name: import_module(f"{__name__}.{module.name}").SOURCE for module in iter_modules(__path__)}
+
+
+def source_named(name: str) -> Source:
+    known = sources()
+    if name not in known:
+        raise unknown("built-in dataset", name, known)
+    return known[name]
+
+
+def load(name: str, path: Path | str | None = None) -> tuple[Dataset, SampleSource]:
+    """Read a built-in dataset into memory, for use with no database."""
+    source = source_named(name.partition("/")[0])
+    recordings, samples = {}, {}
+    for signal in source.signals([Path(path)] if path else []):
+        if isinstance(signal, BdxError):
+            raise signal
+        recordings[signal.recording.name] = signal.recording
+        samples[signal.recording.digest] = signal.samples
+    datasets = {dataset.name: dataset for dataset in source.datasets(list(recordings.values()))}
+    if name not in datasets:
+        raise unknown("dataset", name, datasets)
+    return datasets[name], samples.__getitem__

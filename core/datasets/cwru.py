@@ -1,0 +1,142 @@
+"""The Case Western Reserve University bearing data: seeded faults at either end of a 2 hp motor.
+
+A physical bearing is an end, a fault and a size. The channel at the undamaged end counts as healthy.
+The files hold no labels or rates, and people rename them, so each is known by its hash in `cwru.csv`.
+The facts in that table are from the `bearing-datasets` package (Victor Bauler, MIT).
+"""
+
+import csv
+import hashlib
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+from ..download import Remote
+from ..errors import BdxError
+from ..files import File
+from ..recordings import HEALTHY, Dataset, Recording, Signal
+from . import Source
+
+ORDERS = {"DE": (5.4152, 3.5848, 2.357, 0.3983), "FE": (4.9469, 3.0530, 1.994, 0.3817)}  # 6205 and 6203
+NOMINAL_RPM = (1797.0, 1772.0, 1750.0, 1730.0)  # by load in hp
+WRONG_RPM = {279}  # it stores 1732, but its shaft runs at the nominal speed
+COPIED_FAN_END = {189, 201, 213, 226, 238}  # the drive end's samples times 0.98485
+SIZES = (7, 14, 21)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    number: int
+    rate: int
+    load: int
+    end: str
+    fault: str
+    mils: int
+    clock: int
+    """Where on the outer ring its fault is."""
+    size: int
+    sha256: str
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return ("DE",) if self.number in COPIED_FAN_END or self.mils == 28 else ("DE", "FE")
+
+
+def _table() -> Iterator[Measurement]:
+    for row in csv.DictReader(files(__name__.rpartition(".")[0]).joinpath("cwru.csv").read_text().splitlines()):
+        text = {name: row.pop(name) for name in ("end", "fault", "sha256")}
+        yield Measurement(**text, **{name: int(value or 0) for name, value in row.items()})
+
+
+MEASUREMENTS = tuple(_table())
+_SIZES = {measurement.size for measurement in MEASUREMENTS}
+
+
+def read(file: File) -> Iterator[Signal]:
+    from scipy.io import loadmat  # slow to import, and only needed here
+
+    data = file.read() if file.size in _SIZES else b""
+    sha256 = hashlib.sha256(data).hexdigest()
+    measurement = next((known for known in MEASUREMENTS if known.sha256 == sha256), None)
+    if measurement is None:
+        if file.name.lower().endswith(".mat"):
+            raise _not_original(file)
+        return
+    variables = loadmat(io.BytesIO(data))
+
+    def variable(ending: str) -> str | None:
+        """Some files also hold another's variables, and some use another's number."""
+        names = [name for name in variables if name.endswith(ending)]
+        own = f"X{measurement.number:03}{ending}"
+        return own if own in names else names[0] if len(names) == 1 else None
+
+    speed = None if measurement.number in WRONG_RPM else variable("RPM")
+    for channel in measurement.channels:
+        if (name := variable(f"_{channel}_time")) is None:
+            raise BdxError(f"{file.place} has no {channel} channel of its own.")
+        damaged = channel == measurement.end
+        yield Signal.of(
+            variables[name].ravel(),
+            name=f"{measurement.number}/{channel}",
+            rate=float(measurement.rate),
+            faults=(measurement.fault,) if damaged else (),
+            bearing=f"{channel}-{measurement.fault}-{measurement.mils}" if damaged else f"{channel}-{HEALTHY}",
+            measurement=str(measurement.number),
+            channel=channel,
+            condition=f"{measurement.load} hp",
+            rpm=float(variables[speed].item()) if speed else NOMINAL_RPM[measurement.load],
+            orders=None if measurement.mils == 28 else ORDERS[channel],  # those are another maker's bearings
+        )
+
+
+def _not_original(file: File) -> BdxError:
+    number = re.match(r"\d*", file.name)
+    for known in MEASUREMENTS:
+        if number and number[0] == str(known.number):
+            cause = f"is cut short: {file.size:,} of {known.size:,} bytes" if file.size < known.size else "was changed"
+            return BdxError(f"{file.place} is named like CWRU's {known.number}.mat, but {cause}. Get a new copy.")
+    return BdxError(f"{file.place} is not one of CWRU's original files: no checksum matches.")
+
+
+def _members() -> dict[str, set[str]]:
+    """The names of each dataset's recordings."""
+    members = {"cwru": {f"{m.number}/{channel}" for m in MEASUREMENTS for channel in m.channels}}
+    # Vieira et al. (2026): outer faults at 6 o'clock, or at 3 where that wasn't measured.
+    chosen: dict[object, Measurement] = {}
+    for m in sorted(MEASUREMENTS, key=lambda m: (0, 6, 3, 12).index(m.clock)):
+        if m.rate == 12_000 and m.mils in SIZES:
+            chosen.setdefault((m.end, m.fault, m.mils, m.load), m)
+    members["cwru/12k"] = {f"{m.number}/{channel}" for m in chosen.values() for channel in m.channels}
+    for ending, sizes in {"": SIZES, **{f"-{size}mil": (size,) for size in SIZES}}.items():
+        members[f"cwru/48k{ending}"] = {
+            f"{m.number}/DE" for m in MEASUREMENTS if m.rate == 48_000 and m.mils in (0, *sizes)
+        }
+    return members
+
+
+def datasets(recordings: Sequence[Recording]) -> list[Dataset]:
+    return [
+        Dataset.of(name, present, expected=len(names))
+        for name, names in _members().items()
+        if (present := [recording for recording in recordings if recording.name in names])
+    ]
+
+
+SOURCE = Source(
+    name="cwru",
+    title="Case Western Reserve University bearing data",
+    licence="no licence stated",
+    remotes=[
+        Remote(
+            name=f"{m.number}.mat",
+            url=f"https://engineering.case.edu/sites/default/files/{m.number}.mat",
+            size=m.size,
+            sha256=m.sha256,
+        )
+        for m in MEASUREMENTS
+    ],
+    read=read,
+    datasets=datasets,
+)

@@ -1,0 +1,60 @@
+"""Grids: TOML files that expand to jobs. The built-in ones are in this folder."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ..errors import UsageError, unknown
+from ..protocols import DEFAULT
+
+EVERY = "*"
+PAPER = "paper"
+
+Names = Annotated[
+    list[str], Field(min_length=1), BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+
+
+class Grid(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    description: str = ""
+    """Shown when the grid is submitted."""
+    datasets: Names = [EVERY]
+    """Names, or `*` for every real dataset in the study. One that has subsets is run through them."""
+    models: Names = [EVERY]
+    """Names, or `*` for every model."""
+    protocols: Names = [DEFAULT]
+    """Names, or `paper` for each model's own."""
+    folds: Annotated[int, Field(ge=1)] | None = None
+    """Run the first so many. By default 5, and 20 for `bearing`."""
+    seeds: Annotated[int, Field(ge=1)] = 1
+    """Train each fold this many times, from different first weights."""
+    settings: dict[str, Any] = {}
+    """Each applies to the models that have it. A table named after a model holds settings for it alone."""
+    skip_unsupported: bool = False
+    """Skip, with the reason, what the data can't support. Otherwise it is refused."""
+
+
+def built_in() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+
+
+def read_grid(name: str) -> Grid:
+    """A built-in grid by its name, or any other by its path."""
+    path = built_in().get(name, Path(name))
+    if not path.is_file():
+        raise unknown("grid", name, built_in(), "Or give the path of a TOML file.")
+    try:
+        return Grid.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["type"] == "extra_forbidden":
+            raise unknown(f"key in {path}:", str(first["loc"][0]), Grid.model_fields) from error
+        raise UsageError(f"{path}: wrong {first['loc'][0]} = {first['input']!r}: {first['msg']}.") from error

@@ -1,0 +1,20 @@
+"""Hashes and seeds, both derived from named parts so that they are the same on every machine."""
+
+import hashlib
+import json
+
+import numpy as np
+
+
+def digest(*parts: object) -> str:
+    """The SHA-256 of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def seed_from(*parts: object) -> int:
+    return int(digest(*parts)[:8], 16)
+
+
+def random_from(*parts: object) -> np.random.RandomState:
+    # NumPy freezes the streams of RandomState, but may change those of Generator in any release.
+    return np.random.RandomState(seed_from(*parts))

@@ -1,0 +1,1 @@
+"""The built-in models. `bdx.core.catalogue` finds every class here that has a `name`."""

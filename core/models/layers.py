@@ -1,0 +1,31 @@
+"""Layers that more than one family of models is built from. Sequences are [batch, time, width]."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Recurrent(nn.Module):
+    """An LSTM of 128 cells each way, which gives its output at every step."""
+
+    def __init__(self, width: int, *, bidirectional: bool, layers: int = 1) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(width, 128, layers, batch_first=True, bidirectional=bidirectional)
+        self.width = 256 if bidirectional else 128
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        return self.lstm(sequence)[0]
+
+
+class SelfAttention(nn.Module):
+    """Multi-head attention, with no dropout on its weights."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project = nn.Linear(width, 3 * width)
+        self.merge = nn.Linear(width, width)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        query, key, value = self.project(sequence).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        attended = functional.scaled_dot_product_attention(query, key, value)  # [batch, head, time, part]
+        return self.merge(attended.transpose(1, 2).flatten(2))

@@ -1,0 +1,104 @@
+"""A job's settings: its input, its recipe and its network's own options."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from .errors import UnsupportedError
+
+Value = bool | int | float | str
+
+
+class Group(BaseModel):
+    """Settings that belong together. A field's description is its line in the manual."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class RawInput(Group):
+    window: Annotated[int, Field(ge=64, le=2**20)] = 1024
+    """Samples in a window. Each window is standardised."""
+
+    def length(self, rate: float) -> int:
+        return self.window
+
+    def describe(self) -> str:
+        return f"{self.window} samples"
+
+
+def _morlet(name: str) -> str:
+    parts = re.fullmatch(r"cmor(\d+(?:\.\d+)?)-(\d+(?:\.\d+)?)", name)
+    if not (parts and all(0.1 <= float(part) <= 20 for part in parts.groups())):
+        raise ValueError("write it like cmor1.5-1.0, with both numbers from 0.1 to 20")
+    return name
+
+
+class ScalogramInput(Group):
+    window_seconds: Annotated[float, Field(gt=0, le=60)] = 1.0
+    """Length of a window."""
+    wavelet: Annotated[str, AfterValidator(_morlet)] = "cmor1.5-1.0"
+    """A complex Morlet wavelet, as PyWavelets names it: `cmor`, bandwidth, centre frequency."""
+    scales: Annotated[int, Field(ge=16, le=512, multiple_of=16)] = 128
+    """Rows of the image, log-spaced in frequency."""
+    columns: Annotated[int, Field(ge=16, le=512, multiple_of=16)] = 128
+    """Columns of the image, each the mean power over its stretch of the window."""
+    lowest_hz: Annotated[float, Field(ge=1)] = 50.0
+    """Frequency of the last row."""
+    highest_share: Annotated[float, Field(gt=0, le=0.5)] = 0.45
+    """Frequency of the first row, as a share of the sampling rate."""
+
+    @property
+    def morlet(self) -> tuple[float, float]:
+        """The wavelet's bandwidth and centre frequency."""
+        bandwidth, centre = self.wavelet.removeprefix("cmor").split("-")
+        return float(bandwidth), float(centre)
+
+    def length(self, rate: float) -> int:
+        length = round(self.window_seconds * rate)
+        if length < self.columns:
+            raise UnsupportedError(f"a window of {length} samples can't fill columns={self.columns}")
+        if self.lowest_hz >= self.highest_share * rate:
+            raise UnsupportedError(
+                f"lowest_hz={self.lowest_hz:g} is not below the top row's {self.highest_share * rate:g} Hz"
+            )
+        return length
+
+    def describe(self) -> str:
+        return f"{self.scales}×{self.columns} of {self.window_seconds:g} s"
+
+
+class Recipe(Group):
+    epochs: Annotated[int, Field(ge=1, le=100_000)] = 50
+    """The most passes over the training windows."""
+    batch_size: Annotated[int, Field(ge=2, le=65_536)] = 32
+    """Windows in a step."""
+    learning_rate: Annotated[float, Field(gt=0, le=1e30)] = 1e-3
+    """Of Adam."""
+    halve_every: Annotated[int, Field(ge=0)] = 0
+    """Halve the learning rate after each such number of epochs. 0 keeps it constant."""
+    patience: Annotated[int, Field(ge=0)] = 0
+    """Stop after this many epochs with no better validation loss, and keep the best weights. 0 keeps the last."""
+    mixed_precision: bool = True
+    """Train in bfloat16 on a GPU that has it. Scoring, and all work on a CPU, is in float32."""
+
+
+Input = RawInput | ScalogramInput
+InputKind = Literal["raw", "scalogram"]
+INPUTS: Mapping[InputKind, type[Input]] = {"raw": RawInput, "scalogram": ScalogramInput}
+
+OPTION_TYPES: Mapping[str, object] = {"dropout": Annotated[float, Field(ge=0, lt=1)]}
+"""Limits for options that several networks have. Any other option takes the type of its default."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    input: Input
+    recipe: Recipe | None
+    """None for a model that is fitted in one go."""
+    options: Mapping[str, Value]
+
+    def flat(self) -> dict[str, Value]:
+        return {**self.input.model_dump(), **(self.recipe.model_dump() if self.recipe else {}), **self.options}

@@ -1,0 +1,123 @@
+"""Reads a model's declaration, and the code that it depends on, without running either."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from .errors import BdxError
+
+_DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: Path
+
+    @cached_property
+    def statements(self) -> list[ast.stmt]:
+        """The file's top level, less its docstrings and with one name to an import."""
+        try:
+            tree = ast.parse(self.path.read_bytes(), str(self.path))
+        except SyntaxError as error:
+            raise BdxError(f"{self.path}, line {error.lineno}: {error.msg}.") from error
+        for node in ast.walk(tree):
+            if isinstance(node, (ast.Module, *_DEFINITIONS)):
+                node.body = [part for part in node.body if not _is_docstring(part)] or [ast.Pass()]
+        return [single for statement in tree.body for single in _one_name_each(statement)]
+
+    def classes(self) -> Iterator[ast.ClassDef]:
+        return (statement for statement in self.statements if isinstance(statement, ast.ClassDef))
+
+    def lineage(self, name: str) -> list[ast.ClassDef | str]:
+        """A class, then its ancestors. One that is defined neither here nor in a sibling file is just a name."""
+        for statement in reversed(self.statements):
+            if name not in _bound_by(statement):
+                continue
+            if isinstance(statement, ast.ClassDef):
+                bases = (ast.unparse(base).rpartition(".")[2] for base in statement.bases)
+                return [statement, *(ancestor for base in bases if base != name for ancestor in self.lineage(base))]
+            if isinstance(statement, ast.ImportFrom) and (sibling := self._sibling(statement)):
+                return sibling.lineage(statement.names[0].name)
+        return [name]
+
+    def needed_by(self, name: str | None, visited: frozenset[Path] = frozenset()) -> list[ast.stmt]:
+        """The statements that can affect `name` (None: all), here and in sibling files.
+
+        So adding a model to a file, or editing its neighbour, leaves the others as they were.
+        """
+        wanted, needed = {name}, set()
+        while more := [
+            statement
+            for statement in self.statements
+            if statement not in needed and (name is None or not _bound_by(statement) or wanted & _bound_by(statement))
+        ]:
+            needed.update(more)
+            wanted.update(n.id for statement in more for n in ast.walk(statement) if isinstance(n, ast.Name))
+        found = [statement for statement in self.statements if statement in needed]
+        imported = []
+        for node in (node for statement in found for node in ast.walk(statement)):
+            if isinstance(node, ast.ImportFrom):
+                for single in _one_name_each(node):
+                    assert isinstance(single, ast.ImportFrom)
+                    if (sibling := self._sibling(single)) and sibling.path not in visited:
+                        member = single.names[0].name
+                        whole = single.module is None or member == "*"
+                        imported += sibling.needed_by(None if whole else member, visited | {self.path})
+        return imported + found
+
+    def _sibling(self, statement: ast.ImportFrom) -> "SourceFile | None":
+        module = statement.module or statement.names[0].name
+        path = self.path.parent.joinpath(*module.split(".")).with_suffix(".py") if module != "*" else None
+        return SourceFile(path) if statement.level == 1 and path and path.is_file() else None
+
+
+def literals(definition: ast.ClassDef, names: frozenset[str]) -> dict[str, object]:
+    """The values that a class's own body gives to any of `names`."""
+    found = {}
+    for statement in definition.body:
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+            for name in _bound_by(statement) & names:
+                try:
+                    found[name] = ast.literal_eval(statement.value)
+                except ValueError as error:
+                    raise BdxError(
+                        f"{definition.name}.{name} must be a plain literal, as bdx reads it without running it."
+                    ) from error
+    return found
+
+
+def canonical(node: object) -> object:
+    """A syntax tree as plain lists. Unlike `ast.dump`, it is the same in every version of Python."""
+    if isinstance(node, ast.Constant):
+        return repr(node.value)
+    if isinstance(node, ast.AST):
+        fields = {name: canonical(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
+        return [type(node).__name__, fields]
+    return [canonical(item) for item in node] if isinstance(node, list) else node
+
+
+def _is_docstring(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+
+
+def _one_name_each(statement: ast.stmt) -> list[ast.stmt]:
+    if isinstance(statement, ast.ImportFrom):
+        return [ast.ImportFrom(statement.module, [alias], statement.level) for alias in statement.names]
+    if isinstance(statement, ast.Import):
+        return [ast.Import([alias]) for alias in statement.names]
+    return [statement]
+
+
+def _bound_by(statement: ast.stmt) -> set[str]:
+    """The names that a statement only defines. Empty if it may do more, such as change another object."""
+    if isinstance(statement, _DEFINITIONS):
+        return {statement.name}
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names} - {"*"}
+    if isinstance(statement, ast.Assign | ast.AnnAssign):
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        names = {target.id for target in targets if isinstance(target, ast.Name)}
+        return names if len(names) == len(targets) else set()
+    return set()

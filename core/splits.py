@@ -1,0 +1,107 @@
+"""Turns a protocol's fold into rows of windows, and checks them for leaks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .errors import BdxError, UnsupportedError
+from .identity import random_from
+from .protocols import PARTS, VALIDATION_SHARE, Protocol, hold_out
+from .recordings import Recording
+from .windows import Rows, Windows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split:
+    train: Rows
+    validation: Rows
+    test: Rows
+
+
+def split(windows: Windows, protocol: Protocol, fold: int) -> Split:
+    """One fold. It depends on the dataset, the protocol and its number, never on a model or a seed."""
+    protocol.require(windows.dataset)
+    everything = np.arange(len(windows))
+    choices: list[tuple[Rows, Rows]] = []  # of training and validation rows, the strictest first
+    if protocol.test:
+        sides = hold_out(protocol.test, windows.dataset.recordings, fold, "test")
+        if sides is None:
+            raise UnsupportedError(f"no choice of {protocol.apart[0]}s puts every class on both sides")
+        training, test = (_rows_of(windows, side) for side in sides)
+        for draw in protocol.validation:
+            if inner := hold_out(draw, sides[0], fold, "validation"):
+                choices.append((_rows_of(windows, inner[0]), _rows_of(windows, inner[1])))
+    else:
+        part = _stretches(windows) if protocol.name == "time" else _shuffled_parts(windows, fold // PARTS)
+        training, test = everything[part != fold % PARTS], everything[part == fold % PARTS]
+    for side, rows in (("test", test), ("training", training)):
+        if label := _missing_class(windows, rows):
+            raise UnsupportedError(
+                f"class {label} has too few windows of {windows.length} samples to put one on the {side} side"
+            )
+    if protocol.name != "window":
+        choices.append(_last_of_each(training, windows.recording))
+    choices.append(_last_of_each(random_from("validation", fold).permutation(training), windows.label))
+    for train, validation in choices:
+        if not (_missing_class(windows, train) or _missing_class(windows, validation)):
+            return Split(train=np.sort(train), validation=np.sort(validation), test=test)
+    raise UnsupportedError(f"a class has too few windows of {windows.length} samples to spare one for validation")
+
+
+def check(windows: Windows, protocol: Protocol, fold: Split) -> None:
+    """Raise if the sides share anything that the protocol keeps apart, or any window."""
+    recordings = windows.dataset.recordings
+    training = np.concatenate([fold.train, fold.validation])
+    for field in protocol.apart:
+        seen, tested = (
+            {getattr(recordings[position], field) for position in np.unique(windows.recording[rows])}
+            for rows in (training, fold.test)
+        )
+        for value in sorted(seen & tested):
+            names = ", ".join([r.name for r in recordings if getattr(r, field) == value][:4])
+            shared = "the same samples are" if field == "digest" else f"{field} {value} is"
+            raise BdxError(f"The split leaks: {shared} in both training and test ({names}).")
+    # Copies of a recording have the same digest, so their windows count as the same windows.
+    content = np.unique([recording.digest for recording in recordings], return_inverse=True)[1]
+    identity = content[windows.recording] * (windows.counts.max() + 1) + windows.place
+    for first, second, sides in (
+        (training, fold.test, "training and test"),
+        (fold.train, fold.validation, "training and validation"),
+    ):
+        for row in second[np.isin(identity[second], identity[first])]:
+            name = recordings[windows.recording[row]].name
+            raise BdxError(f"The split leaks: a window of {name}, or of a copy of it, is in both {sides}.")
+
+
+def _rows_of(windows: Windows, recordings: Sequence[Recording]) -> Rows:
+    names = {recording.name for recording in recordings}
+    wanted = np.array([recording.name in names for recording in windows.dataset.recordings])
+    return np.flatnonzero(wanted[windows.recording])
+
+
+def _missing_class(windows: Windows, rows: Rows) -> str | None:
+    counts = np.bincount(windows.label[rows], minlength=len(windows.dataset.classes))
+    return windows.dataset.classes[counts.argmin()] if counts.min() == 0 else None
+
+
+def _stretches(windows: Windows) -> Rows:
+    """The part of its recording in which each window's middle lies."""
+    return (2 * windows.place + 1) * PARTS // (2 * windows.counts[windows.recording])
+
+
+def _shuffled_parts(windows: Windows, repeat: int) -> Rows:
+    """Deal each class's windows, shuffled, to the parts in turn."""
+    shuffled = random_from("test", repeat).permutation(len(windows))
+    part = np.empty(len(windows), dtype=np.int64)
+    part[shuffled[np.argsort(windows.label[shuffled], kind="stable")]] = np.arange(len(windows)) % PARTS
+    return part
+
+
+def _last_of_each(rows: Rows, group: Rows) -> tuple[Rows, Rows]:
+    """Divide `rows` into the first ones of each group, and the last ones, which validate."""
+    rows = rows[np.argsort(group[rows], kind="stable")]
+    sizes = np.bincount(group[rows])
+    spared = np.minimum(np.maximum(np.round(sizes * VALIDATION_SHARE), 1), sizes - 1)
+    validates = np.arange(len(rows)) >= (np.cumsum(sizes) - spared)[group[rows]]
+    return rows[~validates], rows[validates]

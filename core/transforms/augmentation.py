@@ -1,0 +1,40 @@
+"""Random changes to a batch of grey images, drawn per image and computed on their device."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+ROTATION = math.radians(10)
+SHIFT = 0.05
+ZOOM = 0.1
+LIGHT = 0.2
+BLUR = 1.0
+"""Each is the most that an image may get: shifts as a share of its size, the blur's sigma in pixels."""
+
+
+def augment_images(images: Tensor) -> Tensor:
+    """Flip in time, rotate, shift and zoom; change brightness and contrast; blur. Pixels stay within 0 to 1."""
+    draws = torch.rand(8, images.shape[0], device=images.device) * 2 - 1
+    flip, angle, across, down, zoom, brightness, contrast, blur = draws
+
+    mirror = torch.where(flip < 0, -1.0, 1.0)
+    cos, sin = ((1 + ZOOM * zoom) * part(ROTATION * angle) for part in (torch.cos, torch.sin))
+    affine = torch.stack([mirror * cos, -sin, 2 * SHIFT * across, mirror * sin, cos, 2 * SHIFT * down], dim=1)
+    # Built here, since `affine_grid` copies from the host, which a CUDA graph can't capture.
+    rows, columns = ((torch.arange(size, device=images.device) * 2 + 1) / size - 1 for size in images.shape[2:])
+    matrix = affine.view(-1, 1, 1, 2, 3)
+    grid = matrix[..., 0] * columns[:, None] + matrix[..., 1] * rows[:, None, None] + matrix[..., 2]
+    images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+    images = images * (1 + LIGHT * brightness).view(-1, 1, 1, 1)
+    mean = images.mean((2, 3), keepdim=True)
+    images = (mean + (images - mean) * (1 + LIGHT * contrast).view(-1, 1, 1, 1)).clamp(0, 1)
+
+    sigma = (BLUR * (blur + 1) / 2).clamp(min=0.1).view(-1, 1, 1, 1)
+    side = torch.exp(-0.5 / sigma.square())  # of a Gaussian kernel of three taps, whose middle one is 1
+    padded = functional.pad(images, (1, 1, 1, 1), mode="replicate")
+    images = padded[..., 1:-1] + side * (padded[..., :-2] + padded[..., 2:])
+    images = images[..., 1:-1, :] + side * (images[..., :-2, :] + images[..., 2:, :])
+    return images / (1 + 2 * side).square()

@@ -1,0 +1,11 @@
+from torch import Tensor, nn
+
+
+class Standardise(nn.Module):
+    """[batch, samples] to [batch, 1, samples], each window with mean 0 and deviation 1, whatever its unit."""
+
+    def forward(self, windows: Tensor) -> Tensor:
+        centred = windows - windows.mean(1, keepdim=True)
+        # Scaled by its peak first, so that no square overflows or vanishes. A dead window stays flat.
+        centred = centred / centred.abs().amax(1, keepdim=True).clamp(min=1e-30)
+        return (centred / centred.square().mean(1, keepdim=True).sqrt().clamp(min=1e-6)).unsqueeze(1)

@@ -1,0 +1,65 @@
+"""Cuts a dataset into windows that don't overlap, at one rate."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .recordings import Dataset, Recording, Samples
+
+Rows = NDArray[np.int64]
+
+# Of the common rate. The rig's and the resampler's anti-alias filters differ above this, and
+# that difference would tell a model which rate, and so perhaps which class, a recording had.
+COMMON_CUTOFF = 0.4
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Every window of a dataset. A window's row is its place in each of the arrays here."""
+
+    dataset: Dataset
+    length: int
+
+    def __len__(self) -> int:
+        return len(self.recording)
+
+    @cached_property
+    def counts(self) -> Rows:
+        """How many windows each recording has."""
+        lengths = [int(recording.length * self._ratio(recording)) for recording in self.dataset.recordings]
+        return np.array(lengths, dtype=np.int64) // self.length
+
+    @cached_property
+    def recording(self) -> Rows:
+        """Each window's recording, as a position in the dataset."""
+        return np.repeat(np.arange(len(self.counts), dtype=np.int64), self.counts)
+
+    @cached_property
+    def place(self) -> Rows:
+        """Each window's number within its recording."""
+        return np.arange(len(self), dtype=np.int64) - (np.cumsum(self.counts) - self.counts)[self.recording]
+
+    @cached_property
+    def label(self) -> Rows:
+        """Each window's class, as a position in the dataset's classes."""
+        labels = [self.dataset.classes.index(recording.label) for recording in self.dataset.recordings]
+        return np.array(labels, dtype=np.int64)[self.recording]
+
+    def cut(self, position: int, samples: Samples) -> Samples:
+        """The windows of one recording, a row each."""
+        if len(self.dataset.rates) > 1:
+            from scipy import signal  # slow to import, and few datasets mix rates
+
+            ratio = self._ratio(self.dataset.recordings[position])
+            resampled = signal.resample_poly(samples, ratio.numerator, ratio.denominator, padtype="mean")
+            low_pass = signal.firwin(127, COMMON_CUTOFF, window=("kaiser", 9.0), fs=1.0)  # pyright: ignore[reportArgumentType]
+            padded = np.pad(resampled, len(low_pass) // 2, mode="reflect")
+            samples = signal.oaconvolve(padded, low_pass, mode="valid").astype(np.float32)
+        count = self.counts[position]
+        return samples[: count * self.length].reshape(count, self.length)
+
+    def _ratio(self, recording: Recording) -> Fraction:
+        return Fraction(self.dataset.rate / recording.rate).limit_denominator(10_000)
