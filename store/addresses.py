@@ -1,0 +1,74 @@
+"""Reads the addresses of servers, and keeps their passwords out of all that bdx says."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+import psutil
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from ..core.errors import UsageError
+
+SECRET_VARIABLES = ("BDX_DATABASE", "BDX_BROKER", "PGPASSWORD")
+NETWORK_FILE_SYSTEMS = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb", "afs", "panfs", "wekafs")
+NETWORK_FUSE = ("fuse.sshfs", "fuse.glusterfs", "fuse.ceph")
+
+
+def passwords_in(address: str) -> list[str]:
+    """Whatever could be a password, even in an address that is too malformed to parse."""
+    before_host = re.findall(r"://[^:/]*:(.+)@", address)
+    return [*before_host, *re.findall(r"(?i)password\s*=\s*([^&\s]+)", address)]
+
+
+def scrub(text: str) -> str:
+    """Mask the password in any URL in `text`, and any password from the environment wherever it stands."""
+    text = re.sub(r"(://[^:/\s]*:)\S+@", r"\1***@", text)
+    text = re.sub(r"(?i)(password=)[^&\s]+", r"\1***", text)
+    secrets = [found for name in SECRET_VARIABLES for found in passwords_in(os.environ.get(name, ""))]
+    for secret in (*secrets, *map(unquote, secrets), os.environ.get("PGPASSWORD")):
+        if secret:
+            # Only as a whole word, or a short password would blot out parts of other words.
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
+    return text
+
+
+def require_escaped(address: str, variable: str) -> None:
+    """Parsers take what follows such a character for a host or a port, and then quote it in their errors."""
+    for password in re.findall(r"://[^:/]*:([^@]*)@", address.partition("?")[0] if "password=" in address else address):
+        if set(password) & set("/#?[] ") or address.count("@") > 1:
+            raise UsageError(
+                f"The password in {variable} has a character that a URL reserves. "
+                "Write / as %2F, # as %23, ? as %3F, @ as %40, [ as %5B, ] as %5D and a space as %20."
+            )
+
+
+def database_url(address: str) -> URL:
+    """A SQLAlchemy URL for SQLite or PostgreSQL, or the path of a SQLite file."""
+    if "://" not in address and not passwords_in(address):
+        return URL.create("sqlite", database=str(Path(address).expanduser().absolute()))
+    require_escaped(address, "the database URL")
+    advice = "Write it like sqlite:///bdx.db or postgresql://USER@HOST/NAME."
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        raise UsageError(f"The database URL is malformed. {advice}") from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.host:
+        raise UsageError(f"bdx keeps a study in SQLite or PostgreSQL, and this URL names neither. {advice}")
+    if url.database in (None, "", ":memory:"):
+        raise UsageError(f"A SQLite study needs a file, or its results would be lost. {advice}")
+    return database_url(url.database)
+
+
+def require_local_disk(path: Path) -> None:
+    folder = path.resolve().parent
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
+    kind = max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
+    if kind.startswith(NETWORK_FILE_SYSTEMS + NETWORK_FUSE):
+        raise UsageError(
+            f"{folder} is on a network file system ({kind}), where SQLite can corrupt a study. "
+            "Set BDX_DATABASE to a file on a local disk, or to a PostgreSQL URL."
+        )

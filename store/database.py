@@ -1,0 +1,206 @@
+"""The connection to a study. Every query runs inside `read` or `write`, which own commit and rollback."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    Engine,
+    StaticPool,
+    Table,
+    create_engine,
+    event,
+    exc,
+    literal_column,
+    text,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+from ..core.errors import BdxError
+from . import formats
+from .addresses import database_url, require_local_disk, scrub
+
+STUCK_SECONDS = 60.0
+"""PostgreSQL ends a transaction whose client has been silent this long, which frees its locks."""
+
+
+class UnavailableError(BdxError):
+    """The database may well answer if asked again."""
+
+
+class DiskFullError(UnavailableError):
+    pass
+
+
+class Database:
+    def __init__(self, url: URL, stuck_seconds: float = STUCK_SECONDS) -> None:
+        self.url = url
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url, stuck_seconds)
+        where = url.set(drivername="postgresql", query={})._replace(password=None)
+        self.name = url.database or "" if self.is_sqlite else str(where)
+        clock = (
+            "((julianday('now') - 2440587.5) * 86400.0)"
+            if self.is_sqlite
+            else "extract(epoch FROM clock_timestamp())::float8"
+        )
+        self.now: ColumnElement[float] = literal_column(clock, Double)
+
+    @classmethod
+    def open(cls, address: str, *, create: bool = True, stuck_seconds: float = STUCK_SECONDS) -> Self:
+        """Open a study in the current format. Without `create`, a missing SQLite file reads as an empty study."""
+        url = database_url(address)
+        if url.get_backend_name() == "sqlite":
+            path = Path(url.database or "")
+            if path.is_dir() or not path.parent.is_dir():
+                raise BdxError(f"Can't keep a study in {path}: it must be a file in a folder that exists.")
+            if create or path.exists():
+                require_local_disk(path)
+            else:
+                url = URL.create("sqlite")
+        database = cls(url, stuck_seconds)
+        try:
+            database._bring_up_to_date()
+        except BaseException:
+            database.close()
+            raise
+        return database
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def read(self) -> AbstractContextManager[Connection]:
+        """A transaction that sees one moment, and blocks no writer."""
+        return self._transaction("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+
+    def write(self) -> AbstractContextManager[Connection]:
+        # SQLite can't wait for the lock when a read turns into a write, so it is taken at the start.
+        return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else None)
+
+    @contextmanager
+    def restructure(self) -> Iterator[Connection]:
+        """A write that excludes others of its kind: for changes to which datasets and jobs exist."""
+        with self.write() as connection:
+            if not self.is_sqlite:
+                connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('bdx'))"))
+                # These do their own work between statements, and hold no job's row while they do.
+                connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '10min'"))
+            yield connection
+
+    def maintain(self, statement: str) -> None:
+        """Run a statement that can't be part of a transaction."""
+        with self._translating(), self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.connection.executescript(statement)  # `execute` would run only its first step
+            else:
+                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(statement)
+
+    def insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+        """An insert that can be told what to do on a conflict."""
+        return (sqlite if self.is_sqlite else postgresql).insert(table)
+
+    @contextmanager
+    def _transaction(self, opening: str | None) -> Iterator[Connection]:
+        with self._translating(), self.engine.begin() as connection:
+            if opening:
+                connection.exec_driver_sql(opening)
+            yield connection
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except exc.TimeoutError:
+            raise UnavailableError(f"The database {self.name} is too slow to answer.") from None
+        except (exc.DBAPIError, sqlite3.Error) as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> BdxError:
+        cause = getattr(error, "orig", error)
+        said = scrub(str(cause).strip().partition("\n")[0])
+        code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
+        # SQLite reports a full disk in several ways, by which of its files it was growing.
+        short = code.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN")) and _is_full(Path(self.name).parent)
+        if short or code in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "53100"):
+            return DiskFullError(
+                f"Can't write to {self.name}: the disk is full, or over its quota ({said}). "
+                "Nothing stored is lost. Free some space."
+            )
+        if code.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
+            return BdxError(f"{self.name} is not a bdx study, or is damaged ({said}).")
+        lost = isinstance(error, exc.OperationalError) or getattr(error, "connection_invalidated", False)
+        if code.startswith("SQLITE_BUSY") or (lost and not self.is_sqlite):
+            return UnavailableError(f"Can't use the database {self.name}: {said}.")
+        return BdxError(f"The database {self.name} refused a statement: {said}.")
+
+    def _bring_up_to_date(self) -> None:
+        with self.read() as connection:
+            if formats.is_current(connection, self.name):
+                return
+        if self.is_sqlite:
+            self.maintain("PRAGMA auto_vacuum = INCREMENTAL")  # works only before the first table exists
+            self._use_write_ahead_log()
+        with self.restructure() as connection:
+            formats.upgrade(connection)
+
+    def _use_write_ahead_log(self) -> None:
+        while True:
+            try:
+                return self.maintain("PRAGMA journal_mode = WAL")
+            except DiskFullError:
+                raise
+            except UnavailableError:
+                # This switch ignores the busy timeout. Taking the lock waits for the other opener.
+                with self.write():
+                    pass
+
+
+def _is_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < 2**20
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    pool = {"pool_size": 8, "max_overflow": -1} if url.database else {"poolclass": StaticPool}
+    engine = create_engine(url, connect_args={"timeout": 30, "isolation_level": None}, hide_parameters=True, **pool)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute(f"PRAGMA journal_size_limit = {2**26}")
+
+    return engine
+
+
+def _postgresql_engine(url: URL, stuck_seconds: float) -> Engine:
+    # A server that vanishes must fail a call, not hang it.
+    patience = {"connect_timeout": 10, "keepalives_idle": 20, "keepalives_interval": 5, "tcp_user_timeout": 40_000}
+    engine = create_engine(
+        url,
+        connect_args={name: value for name, value in patience.items() if name not in url.query},
+        # One standing connection a process, since a server allows 100 by default.
+        pool_size=1,
+        max_overflow=1,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.execute(f"SET idle_in_transaction_session_timeout = {round(stuck_seconds * 1000)}")
+        connection.execute("SET jit = off")  # compiling takes longer than any query here
+        connection.commit()
+
+    return engine

@@ -1,0 +1,96 @@
+"""Recordings and datasets in the study."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+
+from sqlalchemy import Connection, select, update
+
+from ..core.errors import BdxError
+from ..core.recordings import Dataset, Recording, Signal, encode
+from .database import Database
+from .schema import datasets, recordings, signals
+
+_FIELDS = [field.name for field in fields(Recording)]
+
+
+def store_signal(database: Database, signal: Signal) -> None:
+    """One short transaction each: a long import would block every heartbeat on SQLite."""
+    digest = signal.recording.digest
+    with database.write() as connection:
+        # The fresh time keeps `prune` away from it until its dataset is published.
+        if not connection.execute(
+            update(signals).where(signals.c.digest == digest).values(stored_at=database.now)
+        ).rowcount:
+            new = database.insert(signals).values(digest=digest, stored_at=database.now, samples=encode(signal.samples))
+            connection.execute(new.on_conflict_do_nothing())
+
+
+def encoded_samples(database: Database, digest: str) -> bytes:
+    with database.read() as connection:
+        data = connection.scalar(select(signals.c.samples).where(signals.c.digest == digest))
+    if data is None:
+        raise BdxError(f"The study has no recording with the hash {digest}.")
+    return data
+
+
+def publish(database: Database, published: Sequence[Dataset]) -> None:
+    """Make each the version that its name means. Its signals must be stored already."""
+    with database.restructure() as connection:
+        for dataset in published:
+            dataset_id = find(connection, dataset) or _insert(database, connection, dataset)
+            connection.execute(
+                update(datasets).where(datasets.c.name == dataset.name).values(current=datasets.c.id == dataset_id)
+            )
+
+
+def withdraw(database: Database, names: Sequence[str]) -> None:
+    """Take names out of use. Their results stay until they are pruned."""
+    with database.restructure() as connection:
+        connection.execute(update(datasets).where(datasets.c.name.in_(names)).values(current=False))
+
+
+def find(connection: Connection, dataset: Dataset) -> int | None:
+    return connection.scalar(
+        select(datasets.c.id).where(datasets.c.name == dataset.name, datasets.c.digest == dataset.digest)
+    )
+
+
+def current(database: Database) -> dict[str, int]:
+    """The number of the version that each name means."""
+    with database.read() as connection:
+        rows = connection.execute(select(datasets.c.name, datasets.c.id).where(datasets.c.current))
+        return dict(sorted((row.name, row.id) for row in rows))
+
+
+def load(database: Database, dataset_id: int) -> Dataset:
+    with database.read() as connection:
+        dataset = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).one()
+        rows = connection.execute(
+            select(*recordings.c[*_FIELDS]).where(recordings.c.dataset_id == dataset_id).order_by(recordings.c.position)
+        ).mappings()
+        members = tuple(
+            Recording(**{**row, "faults": tuple(row["faults"]), "orders": row["orders"] and tuple(row["orders"])})
+            for row in rows
+        )
+    return Dataset(name=dataset.name, recordings=members, expected=dataset.expected)
+
+
+def _insert(database: Database, connection: Connection, dataset: Dataset) -> int:
+    new = datasets.insert().values(
+        name=dataset.name,
+        digest=dataset.digest,
+        current=False,
+        classes=dataset.classes,
+        present=len(dataset.recordings),
+        expected=dataset.expected,
+        created_at=database.now,
+    )
+    dataset_id = connection.scalars(new.returning(datasets.c.id)).one()
+    connection.execute(
+        recordings.insert(),
+        [
+            {"dataset_id": dataset_id, "position": position, **vars(recording)}
+            for position, recording in enumerate(dataset.recordings)
+        ],
+    )
+    return dataset_id

@@ -1,0 +1,248 @@
+"""Claims, leases and commits. A job may run twice, but is recorded once.
+
+Each claim raises the job's attempt number, and every later write must match it.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Select, and_, case, func, select, tuple_, update
+
+from ..core.jobs import Artifacts, Result
+from ..core.settings import Value
+from .addresses import scrub
+from .database import Database
+from .schema import State, artifacts, epochs, jobs, logs, models, results, setups, workers
+from .selection import Selection
+
+MOST_FAILURES = 3
+_ORDER = (jobs.c.priority.desc(), jobs.c.seed, jobs.c.fold, jobs.c.id)
+
+
+class Ticket(NamedTuple):
+    """The right to write one job's outcome."""
+
+    job: int
+    attempt: int
+
+
+class Claimed(NamedTuple):
+    ticket: Ticket
+    fold: int
+    seed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack:
+    dataset_id: int
+    model: str
+    protocol: str
+    settings: Mapping[str, Value]
+    jobs: Sequence[Claimed]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claimant:
+    name: str
+    models: Collection[str]
+    """The digests of the sources that it has."""
+    lease: float
+    capacity: int = 1
+    selection: Selection = field(default_factory=Selection)
+
+
+class Blame(Enum):
+    NONE = auto()
+    """The worker left, or a neighbour took the memory."""
+    PACK = auto()
+    """The process was lost. A job that was alone has failed once; others rerun in packs half the size."""
+    JOB = auto()
+    """The job's own error, which another attempt would only repeat."""
+
+
+def has_work(database: Database, claimant: Claimant) -> bool:
+    with database.read() as connection:
+        return connection.scalar(_claimable(claimant).order_by(*_ORDER).limit(1)) is not None
+
+
+def claim(database: Database, claimant: Claimant) -> Pack | None:
+    """Take the first job in line, and with it others of its setup."""
+
+    def take(connection: Connection, candidates: Select[int], count: int) -> list[tuple[int, ...]]:
+        # Materialised, as PostgreSQL may otherwise run a locking subquery twice, and so pass its limit.
+        chosen = candidates.order_by(*_ORDER).limit(count).with_for_update(skip_locked=True, of=jobs).cte()
+        if not database.is_sqlite:
+            chosen = chosen.prefix_with("MATERIALIZED")
+        taken = update(jobs).where(jobs.c.id.in_(select(chosen.c.id)))
+        taken = taken.values(
+            state=State.RUNNING,
+            attempt=jobs.c.attempt + 1,
+            worker=claimant.name,
+            lease_until=database.now + claimant.lease,
+            started_at=database.now,
+            progress=0,
+            pack_size=1,
+        )
+        columns = jobs.c["id", "attempt", "fold", "seed", "setup_id", "pack_limit", "priority"]
+        return sorted(map(tuple, connection.execute(taken.returning(*columns))))
+
+    with database.write() as connection:
+        rows = take(connection, _claimable(claimant), 1)
+        if not rows:
+            return None
+        *_, setup_id, pack_limit, priority = rows[0]
+        size = min(claimant.capacity, pack_limit or claimant.capacity)
+        if size > 1 and (size := _fair_share(database, connection, claimant, size)) > 1:
+            alike = (jobs.c.setup_id == setup_id, jobs.c.pack_limit == pack_limit, jobs.c.priority == priority)
+            rows += take(connection, _claimable(claimant).where(*alike), size - 1)
+            connection.execute(update(jobs).where(jobs.c.id.in_([row[0] for row in rows])).values(pack_size=len(rows)))
+        query = select(setups.c.dataset_id, models.c.name, setups.c.protocol, setups.c.settings)
+        setup = connection.execute(query.join_from(setups, models).where(setups.c.id == setup_id)).one()
+    return Pack(
+        dataset_id=setup.dataset_id,
+        model=setup.name,
+        protocol=setup.protocol,
+        settings=setup.settings,
+        jobs=[Claimed(Ticket(job, attempt), fold, seed) for job, attempt, fold, seed, *_ in rows],
+    )
+
+
+def renew(database: Database, progress: Mapping[Ticket, float], lease: float) -> set[Ticket]:
+    """Extend leases, and return the tickets that still hold."""
+    with database.write() as connection:
+        renewed = update(jobs).where(_holds(progress))
+        shares = case({ticket.job: float(share) for ticket, share in progress.items()}, value=jobs.c.id)
+        renewed = renewed.values(lease_until=database.now + lease, progress=shares)
+        return {Ticket(*row) for row in connection.execute(renewed.returning(jobs.c.id, jobs.c.attempt))}
+
+
+def commit(database: Database, ticket: Ticket, result: Result, files: Artifacts, lines: Sequence[str] = ()) -> bool:
+    """Record a result, whole or not at all. False if the ticket no longer holds. Safe to repeat."""
+    job = {"job_id": ticket.job}
+    with database.write() as connection:
+        done = update(jobs).where(_holds([ticket]))
+        if not connection.execute(done.values(state=State.DONE, ended_at=database.now, error=None)).rowcount:
+            # If the reply to an earlier call was lost, the commit that is there is this one.
+            own = (jobs.c.id == ticket.job, jobs.c.attempt == ticket.attempt, jobs.c.state == State.DONE)
+            return connection.scalar(select(jobs.c.id).where(*own)) is not None
+        test, validation = result.test, result.validation
+        scores = {
+            "accuracy": test.accuracy,
+            "macro_f1": test.macro_f1,
+            "fault_auroc": test.fault_auroc,
+            "confusion": test.confusion,
+            "validation_loss": validation.loss,
+            "validation_accuracy": validation.accuracy,
+            "details": {"auroc_by_fault": test.auroc_by_fault, "loss": test.loss, "validation": asdict(validation)},
+        }
+        connection.execute(
+            results.insert(), job | scores | {"seconds": result.seconds, "provenance": result.provenance}
+        )
+        if result.curve:
+            connection.execute(epochs.insert(), [job | asdict(epoch) for epoch in result.curve])
+        connection.execute(artifacts.insert(), [job | {"kind": kind, "data": data} for kind, data in files.items()])
+        _log(database, connection, {ticket: lines})
+    return True
+
+
+def release(database: Database, tickets: Collection[Ticket], blame: Blame, reason: str, details: str = "") -> None:
+    """Give jobs back without a result."""
+    with database.write() as connection:
+        _release(database, connection, _holds(tickets), blame, reason, details)
+
+
+def reap(database: Database) -> int:
+    """Take back the jobs whose lease has run out."""
+    expired = select(jobs.c.id).where(jobs.c.state == State.RUNNING, jobs.c.lease_until < database.now)
+    # A row that a frozen worker has locked is passed over, and found on a later round.
+    unlocked = jobs.c.id.in_(expired.with_for_update(skip_locked=True).correlate(None))
+    with database.write() as connection:
+        return _release(database, connection, unlocked, Blame.PACK, "Its worker stopped answering.")
+
+
+def reclaim(database: Database, names: Collection[str], blame: Blame) -> int:
+    """Take back the jobs of workers that are known to be gone, without waiting for their leases."""
+    with database.write() as connection:
+        return _release(database, connection, jobs.c.worker.in_(names), blame, "Its worker was killed.")
+
+
+def log(database: Database, lines: Mapping[Ticket, Sequence[str]]) -> None:
+    with database.write() as connection:
+        present = set(connection.scalars(select(jobs.c.id).where(jobs.c.id.in_([ticket.job for ticket in lines]))))
+        _log(database, connection, {ticket: own for ticket, own in lines.items() if ticket.job in present})
+
+
+def waiting(database: Database, most: int) -> int:
+    """How many jobs are queued, counting no further than `most`."""
+    with database.read() as connection:
+        return _count(connection, select(jobs.c.id).where(jobs.c.state == State.QUEUED), most)
+
+
+def has_unfinished(database: Database, claimant: Claimant) -> bool:
+    """Whether any job that it could run is queued, or running and so may yet come back."""
+    with database.read() as connection:
+        return bool(_count(connection, _claimable(claimant, (State.QUEUED, State.RUNNING)), 1))
+
+
+def _claimable(claimant: Claimant, states: Sequence[State] = (State.QUEUED,)) -> Select[int]:
+    runnable = select(setups.c.id).join(models).where(models.c.digest.in_(claimant.models))
+    state = jobs.c.state == states[0] if len(states) == 1 else jobs.c.state.in_(states)
+    # The sum keeps both planners on the queue's index, in order, where they would sort every job.
+    return select(jobs.c.id).where(state, (jobs.c.setup_id + 0).in_(runnable), claimant.selection.where())
+
+
+def _count(connection: Connection, query: Select[int], most: int) -> int:
+    return connection.scalars(select(func.count()).select_from(query.limit(most).subquery())).one()
+
+
+def _fair_share(database: Database, connection: Connection, claimant: Claimant, most: int) -> int:
+    """A pack size that leaves idle peers as much. The claimant already holds one job."""
+    busy = select(jobs.c.worker).where(jobs.c.state == State.RUNNING)
+    idle = (workers.c.alive_until > database.now, workers.c.note.is_(None), workers.c.name.not_in(busy))
+    sharing = 1 + connection.scalars(select(func.count()).select_from(workers).where(*idle)).one()
+    return min(most, -(-(1 + _count(connection, _claimable(claimant), most * sharing)) // sharing))
+
+
+def _holds(tickets: Collection[Ticket]) -> ColumnElement[bool]:
+    return and_(
+        jobs.c.id.in_([ticket.job for ticket in tickets]),
+        tuple_(jobs.c.id, jobs.c.attempt).in_([tuple(ticket) for ticket in tickets]),
+        jobs.c.state == State.RUNNING,
+    )
+
+
+def _release(
+    database: Database, connection: Connection, which: ColumnElement[bool], blame: Blame, reason: str, details: str = ""
+) -> int:
+    alone = jobs.c.pack_size == 1
+    error = _storable(reason)
+    values = {
+        Blame.NONE: {"state": State.QUEUED},
+        Blame.JOB: {"state": State.FAILED, "failures": jobs.c.failures + 1, "error": error},
+        Blame.PACK: {
+            "state": case((alone & (jobs.c.failures + 1 >= MOST_FAILURES), State.FAILED), else_=State.QUEUED),
+            "failures": jobs.c.failures + case((alone, 1), else_=0),
+            "pack_limit": case((alone, 1), else_=jobs.c.pack_size // 2),
+            "error": error,
+        },
+    }[blame]
+    released = update(jobs).where(which, jobs.c.state == State.RUNNING).values({**values, "ended_at": database.now})
+    rows = connection.execute(released.returning(jobs.c.id, jobs.c.attempt, jobs.c.state)).all()
+    ending = {State.QUEUED: "It goes back in the queue.", State.FAILED: "It has failed."}
+    _log(database, connection, {Ticket(job, n): [details, f"{reason} {ending[state]}"] for job, n, state in rows})
+    return len(rows)
+
+
+def _log(database: Database, connection: Connection, lines: Mapping[Ticket, Sequence[str]]) -> None:
+    if rows := [
+        {"job_id": ticket.job, "attempt": ticket.attempt, "text": text}
+        for ticket, own in lines.items()
+        if (text := _storable("\n".join(filter(None, own))))
+    ]:
+        connection.execute(logs.insert().values(at=database.now), rows)
+
+
+def _storable(text: str) -> str:
+    return scrub(text).replace("\0", "")  # PostgreSQL's text can't hold NUL

@@ -1,0 +1,81 @@
+"""Reads stored results."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+
+from ..core.errors import BdxError
+from ..core.settings import Value
+from .database import Database
+from .schema import artifacts, datasets, jobs, models, parts, results, setups
+from .selection import DESCRIBED, Selection
+
+
+class JobScores(NamedTuple):
+    """The scores are None until the job is done."""
+
+    id: int
+    fold: int
+    seed: int
+    state: str
+    accuracy: float | None
+    macro_f1: float | None
+    fault_auroc: float | None
+    seconds: float | None
+    confusion: list[list[int]] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredSetup:
+    id: int
+    dataset: str
+    dataset_digest: str
+    classes: Sequence[str]
+    recordings: int
+    recordings_expected: int
+    model: str
+    model_digest: str
+    protocol: str
+    settings: Mapping[str, Value]
+    submitted: int
+    """The number of the latest submission that had it."""
+    jobs: Sequence[JobScores]
+
+
+def stored_setups(database: Database, selection: Selection) -> list[StoredSetup]:
+    """Each setup that has a selected job, with those jobs."""
+    scores = select(
+        jobs.c.setup_id,
+        *jobs.c["id", "fold", "seed", "state"],
+        *results.c["accuracy", "macro_f1", "fault_auroc", "seconds", "confusion"],
+    )
+    described = select(
+        *setups.c["id", "protocol", "settings"],
+        datasets.c.name.label("dataset"),
+        datasets.c.digest.label("dataset_digest"),
+        datasets.c.classes,
+        datasets.c.present.label("recordings"),
+        datasets.c.expected.label("recordings_expected"),
+        models.c.name.label("model"),
+        models.c.digest.label("model_digest"),
+        select(func.max(parts.c.submission_id)).where(parts.c.setup_id == setups.c.id).label("submitted"),
+    )
+    members: dict[int, list[JobScores]] = defaultdict(list)
+    with database.read() as connection:
+        selection.check(connection)
+        scores = scores.outerjoin_from(jobs, results).where(selection.where()).order_by(jobs.c.seed, jobs.c.fold)
+        for setup_id, *values in connection.execute(scores):
+            members[setup_id].append(JobScores(*values))
+        rows = connection.execute(described.select_from(DESCRIBED).order_by(setups.c.id)).mappings()
+        return [StoredSetup(**row, jobs=members[row["id"]]) for row in rows if row["id"] in members]
+
+
+def artifact(database: Database, job: int, kind: str) -> bytes:
+    with database.read() as connection:
+        data = connection.scalar(select(artifacts.c.data).where(artifacts.c.job_id == job, artifacts.c.kind == kind))
+    if data is None:
+        raise BdxError(f"The study has no {kind} of job {job}.")
+    return data

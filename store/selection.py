@@ -1,0 +1,75 @@
+"""Which jobs a command is about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, Select, and_, exists, or_, select, true
+
+from ..core.errors import UsageError, unknown
+from .schema import datasets, jobs, models, parts, setups, submissions
+
+DESCRIBED = setups.join(datasets, setups.c.dataset_id == datasets.c.id).join(models)
+"""Setups with the names of their dataset and model."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Jobs that match every field that is given."""
+
+    jobs: Sequence[int] = ()
+    submission: int | None = None
+    tags: Sequence[str] = ()
+    datasets: Sequence[str] = ()
+    models: Sequence[str] = ()
+    protocols: Sequence[str] = ()
+
+    def where(self) -> ColumnElement[bool]:
+        """A condition on the jobs table."""
+        conditions: list[ColumnElement[bool]] = []
+        if self.jobs:
+            conditions.append(jobs.c.id.in_(self.jobs))
+        if self.submission is not None:
+            conditions.append(submitted(parts.c.submission_id == self.submission))
+        if self.tags:
+            conditions.append(submitted(parts.c.submission_id.in_(self._tagged())))
+        if self.datasets or self.models or self.protocols:
+            conditions.append(jobs.c.setup_id.in_(self._setups()))
+        return and_(true(), *conditions)
+
+    def check(self, connection: Connection) -> None:
+        """Refuse a name that the study doesn't have, which would otherwise just match nothing."""
+        for kind, wanted, column in (
+            ("tag", self.tags, submissions.c.tag),
+            ("dataset", self.datasets, datasets.c.name),
+            ("model", self.models, models.c.name),
+            ("protocol", self.protocols, setups.c.protocol),
+        ):
+            known = set(connection.scalars(select(column).where(column.is_not(None)).distinct())) if wanted else ()
+            for name in wanted:
+                if name not in known:
+                    raise unknown(f"{kind} in this study:", name, known)
+        numbered = [("job", jobs, number) for number in self.jobs]
+        if self.submission is not None:
+            numbered.append(("submission", submissions, self.submission))
+        for kind, table, number in numbered:
+            if not (0 < number < 2**31 and connection.scalar(select(table.c.id).where(table.c.id == number))):
+                raise UsageError(f"This study has no {kind} {number}. `bdx status --jobs` lists its jobs.")
+
+    def _tagged(self) -> Select[int]:
+        return select(submissions.c.id).where(submissions.c.tag.in_(self.tags))
+
+    def _setups(self) -> Select[int]:
+        query = select(setups.c.id).select_from(DESCRIBED).correlate(None)
+        if self.datasets:
+            subsets = (datasets.c.name.startswith(f"{name}/", autoescape=True) for name in self.datasets)
+            query = query.where(or_(datasets.c.name.in_(self.datasets), *subsets))
+        for wanted, column in ((self.models, models.c.name), (self.protocols, setups.c.protocol)):
+            if wanted:
+                query = query.where(column.in_(wanted))
+        return query
+
+
+def submitted(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Whether a job is in a submission part that meets `condition`."""
+    within = (parts.c.setup_id == jobs.c.setup_id, jobs.c.fold < parts.c.folds, jobs.c.seed < parts.c.seeds)
+    return exists().where(condition, *within).correlate_except(parts)

@@ -1,0 +1,1 @@
+"""Claims jobs, and supervises the processes that train them."""
