@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import psutil
 from sqlalchemy import URL, make_url
@@ -34,7 +34,7 @@ def scrub(text: str) -> str:
     return text
 
 
-def require_escaped(address: str, variable: str) -> None:
+def _require_escaped(address: str, variable: str) -> None:
     """Parsers take what follows such a character for a host or a port, and then quote it in their errors."""
     for password in re.findall(r"://[^:/]*:([^@]*)@", address.partition("?")[0] if "password=" in address else address):
         if set(password) & set("/#?[] ") or address.count("@") > 1:
@@ -48,7 +48,7 @@ def database_url(address: str) -> URL:
     """A SQLAlchemy URL for SQLite or PostgreSQL, or the path of a SQLite file."""
     if "://" not in address and not passwords_in(address):
         return URL.create("sqlite", database=str(Path(address).expanduser().absolute()))
-    require_escaped(address, "the database URL")
+    _require_escaped(address, "the database URL")
     advice = "Write it like sqlite:///bdx.db or postgresql://USER@HOST/NAME."
     try:
         url = make_url(address)
@@ -61,6 +61,22 @@ def database_url(address: str) -> URL:
     if url.database in (None, "", ":memory:"):
         raise UsageError(f"A SQLite study needs a file, or its results would be lost. {advice}")
     return database_url(url.database)
+
+
+def broker_url(address: str) -> str:
+    _require_escaped(address, "the broker URL")
+    try:
+        url = urlsplit(address)
+        valid = url.scheme in ("redis", "rediss") and url.hostname and url.port != 0
+        valid = valid and int(url.path.strip("/") or 0) >= 0
+    except ValueError:
+        url, valid = urlsplit(""), False
+    if not valid:
+        raise UsageError("The broker URL is malformed. Write it like redis://HOST:6379/0, or rediss://… for TLS.")
+    if url.scheme == "redis":
+        return address
+    # Left to itself, kombu would accept any certificate.
+    return url._replace(query=urlencode({"ssl_cert_reqs": "required", **dict(parse_qsl(url.query))})).geturl()
 
 
 def require_local_disk(path: Path) -> None:

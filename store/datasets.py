@@ -1,10 +1,11 @@
 """Recordings and datasets in the study."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 
 from sqlalchemy import Connection, select, update
 
+from ..core.datasets import Source
 from ..core.errors import BdxError
 from ..core.recordings import Dataset, Recording, Signal, encode
 from .database import Database
@@ -36,11 +37,17 @@ def encoded_samples(database: Database, digest: str) -> bytes:
 def publish(database: Database, published: Sequence[Dataset]) -> None:
     """Make each the version that its name means. Its signals must be stored already."""
     with database.restructure() as connection:
-        for dataset in published:
-            dataset_id = find(connection, dataset) or _insert(database, connection, dataset)
-            connection.execute(
-                update(datasets).where(datasets.c.name == dataset.name).values(current=datasets.c.id == dataset_id)
-            )
+        _publish(database, connection, published)
+
+
+def extend(database: Database, source: Source, added: Mapping[str, Recording]) -> list[Dataset]:
+    """Publish a source's datasets with more recordings, by name, keeping those that the study has."""
+    with database.restructure() as connection:
+        whole = connection.scalar(select(datasets.c.id).where(datasets.c.name == source.name, datasets.c.current))
+        kept = {recording.name: recording for recording in _load(connection, whole).recordings} if whole else {}
+        published = source.datasets(list((kept | dict(added)).values()))
+        _publish(database, connection, published)
+    return published
 
 
 def withdraw(database: Database, names: Sequence[str]) -> None:
@@ -64,15 +71,25 @@ def current(database: Database) -> dict[str, int]:
 
 def load(database: Database, dataset_id: int) -> Dataset:
     with database.read() as connection:
-        dataset = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).one()
-        rows = connection.execute(
-            select(*recordings.c[*_FIELDS]).where(recordings.c.dataset_id == dataset_id).order_by(recordings.c.position)
-        ).mappings()
-        members = tuple(
-            Recording(**{**row, "faults": tuple(row["faults"]), "orders": row["orders"] and tuple(row["orders"])})
-            for row in rows
-        )
+        return _load(connection, dataset_id)
+
+
+def _load(connection: Connection, dataset_id: int) -> Dataset:
+    dataset = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).one()
+    query = select(*recordings.c[*_FIELDS]).where(recordings.c.dataset_id == dataset_id)
+    members = tuple(
+        Recording(**{**row, "faults": tuple(row["faults"]), "orders": row["orders"] and tuple(row["orders"])})
+        for row in connection.execute(query.order_by(recordings.c.position)).mappings()
+    )
     return Dataset(name=dataset.name, recordings=members, expected=dataset.expected)
+
+
+def _publish(database: Database, connection: Connection, published: Sequence[Dataset]) -> None:
+    for dataset in published:
+        dataset_id = find(connection, dataset) or _insert(database, connection, dataset)
+        connection.execute(
+            update(datasets).where(datasets.c.name == dataset.name).values(current=datasets.c.id == dataset_id)
+        )
 
 
 def _insert(database: Database, connection: Connection, dataset: Dataset) -> int:

@@ -12,6 +12,10 @@ VERSION_TABLE = "bdx_format"
 MIGRATIONS = Path(migrations.__file__).parent
 
 
+class NewerFormatError(BdxError):
+    pass
+
+
 def known_formats() -> list[str]:
     # Read from the file names, since importing Alembic would slow every command.
     return sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
@@ -28,7 +32,9 @@ def is_current(connection: Connection, name: str) -> bool:
     found = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
     known = known_formats()
     if found not in known:
-        raise BdxError(f"{name} has format {found}, from a newer bdx. This one reads up to {known[-1]}: upgrade bdx.")
+        raise NewerFormatError(
+            f"{name} has format {found}, from a newer bdx. This one reads up to {known[-1]}: upgrade bdx."
+        )
     return found == known[-1]
 
 

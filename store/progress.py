@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection, case, func, select
 
 from .database import Database
-from .schema import State, datasets, jobs, logs, models, setups
+from .schema import State, datasets, jobs, logs, models, parts, setups
 from .selection import DESCRIBED, Selection
 
 RATE_SPAN = 300.0
@@ -44,6 +44,7 @@ class Tally:
     model: str
     source: str
     """The digest of the model's source."""
+    submissions: set[int] = field(default_factory=set)
     counts: Counter[str] = field(default_factory=Counter)
     seconds: float | None = None
     """The mean time for which a done job took up a device."""
@@ -88,12 +89,16 @@ def progress(database: Database, selection: Selection) -> Progress:
         named = select(grouped, models.c.name, models.c.digest).join(setups, setups.c.id == grouped.c.setup_id)
         rows = connection.execute(named.join(models)).all()
         running = _views(database, connection, selection, [State.RUNNING])
+        owners = connection.execute(select(parts.c.setup_id, parts.c.submission_id)).all()
     tallies: dict[int, Tally] = {}
     for row in rows:
         tally = tallies.setdefault(row.setup_id, Tally(model=row.name, source=row.digest))
         tally.counts[row.state] = row.jobs
         if row.seconds is not None:
             tally.seconds = row.seconds
+    for setup_id, submission in owners:
+        if setup_id in tallies:
+            tallies[setup_id].submissions.add(submission)
     starts = [row.since for row in rows if row.recent]
     rate = 60 * sum(row.recent for row in rows) / min(max(now - min(starts), 1), RATE_SPAN) if starts else None
     return Progress(tallies=tallies, running=running, rate=rate)

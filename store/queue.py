@@ -62,9 +62,10 @@ class Blame(Enum):
     """The job's own error, which another attempt would only repeat."""
 
 
-def has_work(database: Database, claimant: Claimant) -> bool:
+def claimable(database: Database, claimant: Claimant, most: int) -> int:
+    """How many jobs it could claim, counting no further than `most`."""
     with database.read() as connection:
-        return connection.scalar(_claimable(claimant).order_by(*_ORDER).limit(1)) is not None
+        return _count(connection, _claimable(claimant), most)
 
 
 def claim(database: Database, claimant: Claimant) -> Pack | None:
@@ -147,25 +148,25 @@ def commit(database: Database, ticket: Ticket, result: Result, files: Artifacts,
     return True
 
 
-def release(database: Database, tickets: Collection[Ticket], blame: Blame, reason: str, details: str = "") -> None:
-    """Give jobs back without a result."""
+def release(database: Database, tickets: Collection[Ticket], blame: Blame, reason: str) -> list[int]:
+    """Give jobs back without a result, and return those that have now failed for good."""
     with database.write() as connection:
-        _release(database, connection, _holds(tickets), blame, reason, details)
+        return _release(database, connection, _holds(tickets), blame, reason)
 
 
-def reap(database: Database) -> int:
+def reap(database: Database) -> None:
     """Take back the jobs whose lease has run out."""
     expired = select(jobs.c.id).where(jobs.c.state == State.RUNNING, jobs.c.lease_until < database.now)
     # A row that a frozen worker has locked is passed over, and found on a later round.
     unlocked = jobs.c.id.in_(expired.with_for_update(skip_locked=True).correlate(None))
     with database.write() as connection:
-        return _release(database, connection, unlocked, Blame.PACK, "Its worker stopped answering.")
+        _release(database, connection, unlocked, Blame.PACK, "Its worker stopped answering.")
 
 
-def reclaim(database: Database, names: Collection[str], blame: Blame) -> int:
+def reclaim(database: Database, names: Collection[str], blame: Blame, reason: str) -> None:
     """Take back the jobs of workers that are known to be gone, without waiting for their leases."""
     with database.write() as connection:
-        return _release(database, connection, jobs.c.worker.in_(names), blame, "Its worker was killed.")
+        _release(database, connection, jobs.c.worker.in_(names), blame, reason)
 
 
 def log(database: Database, lines: Mapping[Ticket, Sequence[str]]) -> None:
@@ -214,8 +215,8 @@ def _holds(tickets: Collection[Ticket]) -> ColumnElement[bool]:
 
 
 def _release(
-    database: Database, connection: Connection, which: ColumnElement[bool], blame: Blame, reason: str, details: str = ""
-) -> int:
+    database: Database, connection: Connection, which: ColumnElement[bool], blame: Blame, reason: str
+) -> list[int]:
     alone = jobs.c.pack_size == 1
     error = _storable(reason)
     values = {
@@ -231,8 +232,8 @@ def _release(
     released = update(jobs).where(which, jobs.c.state == State.RUNNING).values({**values, "ended_at": database.now})
     rows = connection.execute(released.returning(jobs.c.id, jobs.c.attempt, jobs.c.state)).all()
     ending = {State.QUEUED: "It goes back in the queue.", State.FAILED: "It has failed."}
-    _log(database, connection, {Ticket(job, n): [details, f"{reason} {ending[state]}"] for job, n, state in rows})
-    return len(rows)
+    _log(database, connection, {Ticket(job, n): [f"{reason} {ending[state]}"] for job, n, state in rows})
+    return [job for job, _, state in rows if state == State.FAILED]
 
 
 def _log(database: Database, connection: Connection, lines: Mapping[Ticket, Sequence[str]]) -> None:

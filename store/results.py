@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, select
 
 from ..core.errors import BdxError
 from ..core.settings import Value
@@ -40,8 +40,8 @@ class StoredSetup:
     model_digest: str
     protocol: str
     settings: Mapping[str, Value]
-    submitted: int
-    """The number of the latest submission that had it."""
+    replaced: bool
+    """Whether a later submission had another version of its dataset, or of its model on that dataset."""
     jobs: Sequence[JobScores]
 
 
@@ -61,7 +61,6 @@ def stored_setups(database: Database, selection: Selection) -> list[StoredSetup]
         datasets.c.expected.label("recordings_expected"),
         models.c.name.label("model"),
         models.c.digest.label("model_digest"),
-        select(func.max(parts.c.submission_id)).where(parts.c.setup_id == setups.c.id).label("submitted"),
     )
     members: dict[int, list[JobScores]] = defaultdict(list)
     with database.read() as connection:
@@ -69,8 +68,25 @@ def stored_setups(database: Database, selection: Selection) -> list[StoredSetup]
         scores = scores.outerjoin_from(jobs, results).where(selection.where()).order_by(jobs.c.seed, jobs.c.fold)
         for setup_id, *values in connection.execute(scores):
             members[setup_id].append(JobScores(*values))
-        rows = connection.execute(described.select_from(DESCRIBED).order_by(setups.c.id)).mappings()
-        return [StoredSetup(**row, jobs=members[row["id"]]) for row in rows if row["id"] in members]
+        replaced = replaced_setups(connection)
+        return [
+            StoredSetup(**row, jobs=members[row["id"]], replaced=row["id"] in replaced)
+            for row in connection.execute(described.select_from(DESCRIBED).order_by(setups.c.id)).mappings()
+            if row["id"] in members
+        ]
+
+
+def replaced_setups(connection: Connection) -> set[int]:
+    """Those whose dataset, or whose model on that dataset, was last submitted in another version."""
+    query = select(*setups.c["id", "dataset_id", "model_id"], datasets.c.name, models.c.name)
+    rows = connection.execute(query.select_from(DESCRIBED.join(parts)).order_by(parts.c.submission_id)).all()
+    data = {dataset: dataset_id for _, dataset_id, _, dataset, _ in rows}
+    source = {(dataset, model): model_id for _, _, model_id, dataset, model in rows}
+    return {
+        setup_id
+        for setup_id, dataset_id, model_id, dataset, model in rows
+        if (dataset_id, model_id) != (data[dataset], source[dataset, model])
+    }
 
 
 def artifact(database: Database, job: int, kind: str) -> bytes:

@@ -2,8 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, exists, or_, select, true
+from sqlalchemy import (
+    BindParameter,
+    ColumnElement,
+    Connection,
+    Integer,
+    Select,
+    and_,
+    bindparam,
+    exists,
+    or_,
+    select,
+    true,
+)
 
 from ..core.errors import UsageError, unknown
 from .schema import datasets, jobs, models, parts, setups, submissions
@@ -27,7 +40,7 @@ class Selection:
         """A condition on the jobs table."""
         conditions: list[ColumnElement[bool]] = []
         if self.jobs:
-            conditions.append(jobs.c.id.in_(self.jobs))
+            conditions.append(jobs.c.id.in_(_numbers(self.jobs)))
         if self.submission is not None:
             conditions.append(submitted(parts.c.submission_id == self.submission))
         if self.tags:
@@ -48,12 +61,13 @@ class Selection:
             for name in wanted:
                 if name not in known:
                     raise unknown(f"{kind} in this study:", name, known)
-        numbered = [("job", jobs, number) for number in self.jobs]
-        if self.submission is not None:
-            numbered.append(("submission", submissions, self.submission))
-        for kind, table, number in numbered:
-            if not (0 < number < 2**31 and connection.scalar(select(table.c.id).where(table.c.id == number))):
-                raise UsageError(f"This study has no {kind} {number}. `bdx status --jobs` lists its jobs.")
+        submission = [] if self.submission is None else [self.submission]
+        for kind, table, numbers in (("job", jobs, self.jobs), ("submission", submissions, submission)):
+            possible = _numbers([number for number in numbers if 0 < number < 2**31])
+            found = set(connection.scalars(select(table.c.id).where(table.c.id.in_(possible)))) if numbers else ()
+            for number in numbers:
+                if number not in found:
+                    raise UsageError(f"This study has no {kind} {number}. `bdx status --jobs` lists its jobs.")
 
     def _tagged(self) -> Select[int]:
         return select(submissions.c.id).where(submissions.c.tag.in_(self.tags))
@@ -73,3 +87,8 @@ def submitted(condition: ColumnElement[bool]) -> ColumnElement[bool]:
     """Whether a job is in a submission part that meets `condition`."""
     within = (parts.c.setup_id == jobs.c.setup_id, jobs.c.fold < parts.c.folds, jobs.c.seed < parts.c.seeds)
     return exists().where(condition, *within).correlate_except(parts)
+
+
+def _numbers(numbers: Sequence[int]) -> BindParameter[Any]:
+    """Written into the statement, as there may be more than a database takes as parameters."""
+    return bindparam(None, list(numbers), Integer, expanding=True, literal_execute=True)

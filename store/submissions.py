@@ -73,11 +73,11 @@ def cancel(database: Database, selection: Selection) -> int:
         return connection.execute(unfinished.values(state=State.CANCELLED, ended_at=database.now)).rowcount
 
 
-def retry(database: Database, selection: Selection) -> int:
+def retry(database: Database, selection: Selection) -> list[int]:
     with database.write() as connection:
         selection.check(connection)
         stopped = update(jobs).where(selection.where(), jobs.c.state.in_([State.FAILED, State.CANCELLED]))
-        return connection.execute(stopped.values(_AFRESH)).rowcount
+        return sorted(connection.scalars(stopped.values(_AFRESH).returning(jobs.c.id)))
 
 
 def _states(connection: Connection, plan: Plan) -> dict[JobKey, str]:

@@ -1,0 +1,110 @@
+"""A running worker: a slot per seat, and a keeper, each on a thread of its own."""
+
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Self
+
+from ..core.cache import Cache
+from ..core.errors import BdxError
+from ..store import queue, workers
+from ..store.database import Database
+from ..store.queue import Blame
+from . import hardware
+from .keeper import Keeper
+from .options import Options
+from .patience import Patience, StoppedError
+from .slot import Shared, Slot, start_trainer
+
+LEAVING_SECONDS = 1.3
+"""All that a worker takes to hand its jobs back. If the database is slower, their leases run out instead."""
+
+
+class Crew:
+    """Works in the background for as long as its `with` block lasts."""
+
+    def __init__(self, database: Database, options: Options) -> None:
+        self.database, self.options = database, options
+        self.patiently = Patience(options)
+        cache = Cache(options.cache, options.cache_limit)
+        self.shared = Shared(database=database, options=options, patience=self.patiently, cache=cache)
+        self.slots: list[Slot] = []
+        self._threads: list[threading.Thread] = []
+        self._error: Exception | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            self._start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.patiently.stop.set()
+        for slot in self.slots:
+            slot.end_trainer()
+            self.shared.calls.put(threading.Event())
+        leaving = threading.Thread(target=self._hand_back, daemon=True)
+        leaving.start()
+        leaving.join(LEAVING_SECONDS)
+
+    def spawn(self, target: Callable[[], None]) -> threading.Thread:
+        """Run a thread whose failure is the worker's."""
+
+        def guarded() -> None:
+            try:
+                target()
+            except StoppedError:
+                pass
+            except Exception as error:
+                self._error = self._error or error
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+    def answer(self) -> None:
+        """Wake an idle slot, and return when it has found nothing more to claim."""
+        call = threading.Event()
+        self.shared.calls.put(call)
+        while not (call.wait(0.1) or self.patiently.stop.is_set()):
+            pass
+
+    def is_finished(self) -> bool:
+        """Whether it was to run until no job is left, and none is. Raises what stopped any of its threads."""
+        if self._error:
+            raise self._error
+        if not self.options.until_empty or any(slot.holding.leased() for slot in self.slots):
+            return False
+        anyone = replace(self.slots[0].claimant, models={model for slot in self.slots for model in slot.models})
+        return not self.patiently(queue.has_unfinished, self.database, anyone)
+
+    def _start(self) -> None:
+        probe = start_trainer(self.options, self.patiently.stop) if hardware.needs_probe(self.options) else None
+        # The random part tells apart containers that have the same host name and process number.
+        process = f"{socket.gethostname()}/{os.getpid()}-{secrets.token_hex(2)}"
+        try:
+            for seat in hardware.seats(self.options, probe.hello.gpus if probe and probe.hello else []):
+                self.slots.append(Slot(f"{process}/{seat.label}", seat, self.shared, probe))
+                probe = None  # the first slot has it
+        finally:
+            if probe:
+                probe.kill()
+        keeper = Keeper(self.shared, self.slots)
+        self.patiently(keeper.announce)  # before any claim, so that a killed worker's jobs can be told by its row
+        self._threads = [self.spawn(target) for target in (keeper.run, *(slot.run for slot in self.slots))]
+
+    def _hand_back(self) -> None:
+        deadline = time.monotonic() + LEAVING_SECONDS / 3
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))  # let a claim or a commit end
+        names = [slot.name for slot in self.slots]
+        with suppress(BdxError):
+            queue.reclaim(self.database, names, Blame.NONE, "Its worker left.")
+            workers.forget(self.database, names)

@@ -1,0 +1,89 @@
+"""Starts, ends and recognises processes. Every POSIX-only call in bdx is here."""
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def start_apart(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    """In a session of its own, which Ctrl-C doesn't reach and which can be killed whole."""
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True)
+
+
+def kill_group(process: subprocess.Popen[bytes]) -> None:
+    """Call only before `process.wait`, after which its number may be another's."""
+    with suppress(ProcessLookupError, PermissionError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def die_with_parent() -> None:
+    """Have this process and all that it starts killed when its standard input closes. Call before any thread starts.
+
+    A forked watcher does it. A thread couldn't while native code holds the interpreter, and Linux's
+    parent-death signal would leave the trainer's own children behind. On Windows the trainer ends
+    at its next message.
+    """
+    for number in _stop_signals():
+        signal.signal(number, signal.SIG_IGN)  # a scheduler signals every process, and the worker must act first
+    if sys.platform != "win32" and os.getpgrp() == os.getpid() and os.fork() == 0:
+        os.closerange(1, 3)
+        watch = select.poll()
+        watch.register(0, select.POLLHUP)
+        watch.poll()
+        os.killpg(0, signal.SIGKILL)
+
+
+def on_stop_signal(handler: Callable[[int], None]) -> None:
+    for number in _stop_signals():
+        under_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+        if not under_nohup:
+            signal.signal(number, lambda received, _: handler(received))
+
+
+def _stop_signals() -> list[signal.Signals]:
+    return [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGQUIT", "SIGHUP")]
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    name = next((number.name for number in signal.Signals if number == -status), f"signal {-status}")
+    hints = {"SIGSEGV": " (a segmentation fault)", "SIGKILL": " (often a sign that the machine ran out of memory)"}
+    return f"was killed by {name}{hints.get(name, '')}"
+
+
+def machine() -> str:
+    """Differs between containers that share a host name but can't see each other's processes."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.readlink() if namespace.is_symlink() else ''}".strip()
+
+
+def start_time(pid: int) -> float | None:
+    """When a process started, which tells it from a later one with its number. None if it is gone."""
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        # Linux counts from boot, whose date moves whenever the clock is set.
+        return process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0)
+    except (psutil.NoSuchProcess, psutil.AccessDenied):
+        return None
+
+
+def resident_memory(pid: int) -> int:
+    try:
+        return psutil.Process(pid).memory_info().rss
+    except psutil.Error:
+        return 0

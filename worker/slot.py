@@ -1,0 +1,207 @@
+"""The one claim loop. A slot owns a seat, the trainer on it, and a thread."""
+
+import logging
+import threading
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from ..core.cache import Cache
+from ..core.catalogue import read_catalogue
+from ..core.errors import BdxError
+from ..store import datasets, queue
+from ..store.database import Database
+from ..store.queue import Blame, Claimant, Pack, Ticket
+from . import wire
+from .hardware import Seat, neighbour_on
+from .holding import Holding
+from .options import Options
+from .patience import Patience, StoppedError
+from .supervisor import Supervisor
+
+log = logging.getLogger(__name__)
+
+STARTS = 3
+"""A trainer that fails to start this many times in a row never will."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shared:
+    """What the slots of one worker have in common."""
+
+    database: Database
+    options: Options
+    patience: Patience
+    cache: Cache
+    calls: SimpleQueue[threading.Event] = field(default_factory=SimpleQueue)
+    """An idle slot takes one, claims until nothing is left, and sets it."""
+    starting: list[str] = field(default_factory=list)
+    """The slots that are starting a trainer."""
+
+
+def start_trainer(options: Options, stop: threading.Event) -> Supervisor:
+    for remaining in reversed(range(STARTS)):
+        trainer = Supervisor(options.trainer_command, options.stall_limit)
+        message, _ = trainer.receive()
+        if not isinstance(message, wire.Lost):
+            return trainer
+        if not (remaining or stop.is_set()):
+            raise BdxError("\n".join([f"The worker can't start training. {message.reason}", *trainer.output()[-3:]]))
+    raise StoppedError
+
+
+class Slot:
+    def __init__(self, name: str, seat: Seat, shared: Shared, trainer: Supervisor | None = None) -> None:
+        self.name, self.seat, self.shared, self.trainer = name, seat, shared, trainer
+        self.database, self.options, self.patiently = shared.database, shared.options, shared.patience
+        self.models = _sources_on_disk()
+        self.note: str | None = None
+        """Why it takes no jobs at present."""
+        self.holding = Holding()
+        self.done = self.failed = 0
+        self._on_device = False
+
+    @property
+    def claimant(self) -> Claimant:
+        return Claimant(
+            name=self.name,
+            models=self.models,
+            lease=self.options.lease,
+            capacity=self.seat.capacity,
+            selection=self.options.selection,
+        )
+
+    def run(self) -> None:
+        """Claim and train until the worker stops."""
+        stop, call = self.patiently.stop, threading.Event()
+        worked = time.monotonic()
+        try:
+            while not stop.is_set():
+                if self._ready() and (pack := self.patiently(queue.claim, self.database, self.claimant)):
+                    self._train(pack)
+                    worked = time.monotonic()
+                    continue
+                call.set()
+                if time.monotonic() - worked > self.options.idle_limit:
+                    self.end_trainer()
+                if self.note:
+                    stop.wait(self.options.beat)  # a call is better left to a slot that can answer it
+                else:
+                    with suppress(Empty):
+                        call = self.shared.calls.get(timeout=self.options.poll)
+        finally:
+            self.end_trainer()
+
+    def end_trainer(self) -> None:
+        if trainer := self.trainer:
+            trainer.kill()
+
+    def revoke(self, lost: Collection[Ticket]) -> None:
+        """Stop training if a job was cancelled, or has passed to another worker."""
+        trainer = self.trainer
+        if trainer and set(lost) & set(self.holding.training()):
+            trainer.kill("Another job of its pack was cancelled or taken over.")
+
+    def _ready(self) -> bool:
+        """Have a trainer that may use the device. One is started only when there is work for it."""
+        if self.trainer and not self.trainer.alive:
+            self.trainer, self._on_device = None, False
+        if self._on_device:
+            return True
+        note = None
+        if self.patiently(queue.waiting, self.database, 1):
+            try:
+                self.models = self.models if self.trainer else _sources_on_disk()
+                note = self.seat.watched_uuid and neighbour_on(self.seat.watched_uuid)
+            except BdxError as error:  # a model's file is half edited
+                note = str(error)
+        if note and not self.note:
+            log.warning("%s waits. %s", self.seat.label, note)
+        self.note = note
+        if note or not (self.trainer or self._start_if_needed()):
+            return False
+        assert self.trainer and self.trainer.hello
+        self.models = self.trainer.hello.models
+        self.trainer.memory_limit = None if self.seat.is_gpu else self.seat.memory
+        return True
+
+    def _start_if_needed(self) -> bool:
+        starting = self.shared.starting
+        starting.append(self.name)
+        try:
+            place = starting.index(self.name) + 1  # so that one job doesn't start a trainer on every core
+            if self.patiently(queue.claimable, self.database, self.claimant, place) < place:
+                return False
+            self.trainer = start_trainer(self.options, self.patiently.stop)
+            return not self.patiently.stop.is_set()
+        finally:
+            starting.remove(self.name)
+
+    def _train(self, pack: Pack) -> None:
+        trainer, options, seat = self.trainer, self.options, self.seat
+        assert trainer
+        self._on_device = True
+        self.holding.take(job.ticket for job in pack.jobs)
+        self.holding.say([f"Started on {self.name}, in a pack of {len(pack.jobs)}."])
+        station = wire.Station(
+            place=seat.place,
+            graphs=options.graphs,
+            memory=seat.memory,
+            cache=options.cache,
+            cache_limit=options.cache_limit,
+        )
+        order = wire.Order(
+            station=station,
+            dataset_id=pack.dataset_id,
+            model=pack.model,
+            protocol=pack.protocol,
+            settings=dict(pack.settings),
+            jobs=[(job.ticket.job, job.fold, job.seed) for job in pack.jobs],
+        )
+        trainer.send(order)
+        while self.holding.training():
+            message, files = trainer.receive()
+            self.holding.say(trainer.output())
+            match message:
+                case wire.Need(digest=None):
+                    trainer.send(wire.Supply(dataset=self.patiently(datasets.load, self.database, pack.dataset_id)))
+                case wire.Need(digest=str(digest)):
+                    fetch = partial(self.patiently, datasets.encoded_samples, self.database, digest)
+                    trainer.send(wire.Supply(), {"samples": self.shared.cache.get(digest, fetch)})
+                case wire.Advanced():
+                    self.holding.advance(message.shares, message.lines)
+                case wire.Done():
+                    ticket, lines = self.holding.end(message.job)
+                    lines.append(f"Done in {message.result.seconds:.1f} s.")
+                    self.done += self.patiently(queue.commit, self.database, ticket, message.result, files, lines)
+                    self.holding.drop(ticket)
+                case wire.Failed():
+                    self._give_back([message.job], Blame.JOB, message.reason, message.details)
+                case wire.Lost():
+                    self._recover(trainer, message)
+
+    def _recover(self, trainer: Supervisor, lost: wire.Lost) -> None:
+        trainer.kill()
+        if self.patiently.stop.is_set():
+            raise StoppedError
+        jobs = [ticket.job for ticket in self.holding.training()]
+        self._give_back(jobs, Blame.NONE if lost.blameless else Blame.PACK, lost.reason, lost.details)
+        if lost.blameless and lost.details:  # a neighbour has the memory, and will for a while
+            self.note = lost.reason
+            self.patiently.stop.wait(self.options.idle_limit)
+
+    def _give_back(self, jobs: Collection[int], blame: Blame, reason: str, details: str) -> None:
+        lines = dict(map(self.holding.end, jobs))
+        self.patiently(queue.log, self.database, {ticket: [*own, details] for ticket, own in lines.items()})
+        for job in self.patiently(queue.release, self.database, lines.keys(), blame, reason):
+            self.failed += 1
+            log.error("Job %d failed. %s", job, reason)
+        for ticket in lines:
+            self.holding.drop(ticket)
+
+
+def _sources_on_disk() -> list[str]:
+    return [model.digest for model in read_catalogue().values()]

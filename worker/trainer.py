@@ -1,0 +1,123 @@
+"""The trainer: the only process that imports torch. It trains the packs that its worker sends."""
+
+import time
+import traceback
+from contextlib import suppress
+from typing import IO
+
+import torch
+
+from ..core.cache import Cache
+from ..core.catalogue import read_catalogue
+from ..core.errors import BdxError
+from ..core.jobs import Epoch, Job, Setup
+from ..core.protocols import protocol_named
+from ..core.recordings import Dataset, Samples, decode
+from ..core.training.devices import open_device
+from ..core.training.inputs import InputStore
+from ..core.training.pack import run_pack
+from ..core.training.run import Outcome
+from . import wire
+
+REPORT_EVERY = 0.5
+
+
+class Trainer:
+    def __init__(self, inbox: IO[bytes], outbox: IO[bytes]) -> None:
+        self.inbox, self.outbox = inbox, outbox
+        self.catalogue = read_catalogue()
+        self.datasets: dict[int, Dataset] = {}
+        self.inputs: InputStore | None = None
+        self.news = wire.Advanced()
+        self.reported = 0.0
+
+    def serve(self) -> None:
+        # One thread, since a result repeats bit for bit only at the same count.
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)
+        # Loaded now, so that an edit made later can't run under the digest of what was there before.
+        for model in self.catalogue.values():
+            with suppress(Exception):  # its own jobs will fail with the cause
+                model.load()
+        wire.send(self.outbox, wire.Hello(models=[model.digest for model in self.catalogue.values()], gpus=_gpus()))
+        while True:
+            order, _ = wire.receive(self.inbox)
+            assert isinstance(order, wire.Order)
+            try:
+                self._train(order)
+            except Exception as error:
+                out_of_memory = isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+                crowded = out_of_memory and (self.inputs is None or self.inputs.device.is_crowded())
+                reason = "Another program has taken the device's memory." if crowded else _reason(error)
+                return wire.send(self.outbox, wire.Lost(reason=reason, details=_details(error), blameless=crowded))
+
+    def _train(self, order: wire.Order) -> None:
+        if self.inputs is None:
+            station = order.station
+            device = open_device(station.place, graphs=station.graphs, memory=station.memory)
+            self.inputs = InputStore(device, self._samples, Cache(station.cache, station.cache_limit))
+        model = self.catalogue[order.model]
+        setup = Setup(
+            dataset=self._dataset(order.dataset_id),
+            model=model,
+            protocol=protocol_named(order.protocol),
+            settings=model.settings(order.settings),
+        )
+        jobs = [Job(setup, fold, seed) for _, fold, seed in order.jobs]
+        for index, news in run_pack(jobs, self.inputs.get(setup, self._report), self.inputs.device):
+            job = order.jobs[index][0]
+            match news:
+                case float():
+                    self.news.shares[job] = news
+                    self._report()
+                case Epoch():
+                    self.news.lines.append((job, _describe(news)))
+                case Outcome():
+                    self._report(now=True)
+                    wire.send(self.outbox, wire.Done(job=job, result=news.result), news.artifacts)
+                case Exception():
+                    self._report(now=True)
+                    wire.send(self.outbox, wire.Failed(job=job, reason=_reason(news), details=_details(news)))
+
+    def _report(self, now: bool = False) -> None:
+        if now or time.monotonic() - self.reported > REPORT_EVERY:
+            wire.send(self.outbox, self.news)
+            self.news, self.reported = wire.Advanced(), time.monotonic()
+
+    def _dataset(self, dataset_id: int) -> Dataset:
+        if dataset_id not in self.datasets:
+            wire.send(self.outbox, wire.Need())
+            supply, _ = wire.receive(self.inbox)
+            assert isinstance(supply, wire.Supply) and supply.dataset
+            self.datasets[dataset_id] = supply.dataset
+        return self.datasets[dataset_id]
+
+    def _samples(self, digest: str) -> Samples:
+        wire.send(self.outbox, wire.Need(digest=digest))
+        return decode(wire.receive(self.inbox)[1]["samples"])
+
+
+def _gpus() -> list[wire.Gpu]:
+    found = (torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count()))
+    return [
+        wire.Gpu(place=f"cuda:{index}", name=gpu.name, uuid=f"GPU-{gpu.uuid}", memory=gpu.total_memory)
+        for index, gpu in enumerate(found)
+    ]
+
+
+def _describe(epoch: Epoch) -> str:
+    return (
+        f"Epoch {epoch.number}: loss {epoch.train_loss:.4f}, "
+        f"validation loss {epoch.validation_loss:.4f} and accuracy {epoch.validation_accuracy:.1%}"
+    )
+
+
+def _reason(error: Exception) -> str:
+    said = str(error).strip().partition("\n")[0]
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in said:
+        return "It ran out of memory. Try a smaller --set batch_size, or a larger device."
+    return said if isinstance(error, BdxError) else f"{type(error).__name__}: {said.rstrip('.')}."
+
+
+def _details(error: Exception) -> str:
+    return "" if isinstance(error, BdxError) else "".join(traceback.format_exception(error)).rstrip()

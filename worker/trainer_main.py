@@ -1,0 +1,25 @@
+"""Where a trainer process starts: it secures its pipes before anything can print, or import torch."""
+
+import faulthandler
+import os
+from contextlib import suppress
+
+from .processes import die_with_parent
+
+
+def main() -> None:
+    die_with_parent()
+    faulthandler.enable()
+    inbox, outbox = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # what a model prints belongs in its job's log
+
+    from .trainer import Trainer
+
+    with suppress(EOFError, BrokenPipeError):
+        Trainer(inbox, outbox).serve()
+    os._exit(0)  # tearing down a spoilt device can hang
+
+
+if __name__ == "__main__":
+    main()
