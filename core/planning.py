@@ -65,10 +65,11 @@ def plan(grid: Grid, flags: Flags, datasets: Sequence[Dataset], catalogue: Mappi
     def objection(position: int, protocol: Protocol, length: int) -> str | None:
         return _objection(Windows(datasets[position], length), protocol)
 
+    pairs = [(model, protocol) for model in models for protocol in protocols[model.name]]
     folds: list[tuple[Setup, int]] = []
     notes: dict[str, list[str]] = {}
     for position, dataset in enumerate(datasets):
-        for model, protocol in ((model, protocol) for model in models for protocol in protocols[model.name]):
+        for model, protocol in pairs:
             setup = Setup(dataset=dataset, model=model, protocol=protocol, settings=settings[model.name])
             try:
                 reason = objection(position, protocol, setup.windows.length)

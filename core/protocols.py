@@ -139,25 +139,25 @@ _MEASUREMENTS = _by_measurement(VALIDATION_SHARE)
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in (
-        Protocol(name="window", shares="the same recordings"),
-        Protocol(name="time", shares="the same recordings, at other times"),
+        Protocol(name="window", shares="tested on other windows of the training recordings"),
+        Protocol(name="time", shares="tested on other stretches of the training recordings"),
         Protocol(
             name="recording",
-            shares="the same bearings",
+            shares="tested on other recordings of the training bearings",
             apart=("measurement", "digest"),
             test=_by_measurement(0.15),
             validation=(_MEASUREMENTS,),
         ),
         Protocol(
             name="condition",
-            shares="the same bearings, at another load or speed",
+            shares="tested on the training bearings at another load or speed",
             apart=("condition", "measurement", "digest"),
             test=_by_condition,
             validation=(_by_condition, _MEASUREMENTS),
         ),
         Protocol(
             name="bearing",
-            shares="nothing: the test bearings are unseen",
+            shares="tested on bearings that the model has never seen",
             apart=("bearing", "measurement", "digest"),
             folds=20,
             test=_by_bearing(1 / 3),

@@ -1,0 +1,77 @@
+"""The flags that several commands share. Each falls back on a variable of the environment."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from ..core.errors import UsageError
+
+if TYPE_CHECKING:
+    from ..store.database import Database
+
+DatabaseFlag = Annotated[
+    str | None,
+    Option("--database", metavar="URL", help="The study: a URL or a SQLite file. Else BDX_DATABASE, else bdx.db."),
+]
+BrokerFlag = Annotated[
+    str | None, Option("--broker", metavar="URL", help="Redis, which wakes the workers. Else BDX_BROKER, else none.")
+]
+CacheFlag = Annotated[
+    Path | None, Option("--cache", metavar="FOLDER", help="For downloads and transforms. Else BDX_CACHE.")
+]
+DeviceFlag = Annotated[
+    list[str] | None,
+    Option("--device", metavar="NAME", help="Such as cuda:0 or cpu. Default: every free GPU, or else the CPU."),
+]
+YesFlag = Annotated[bool, Option("--yes", "-y", help="Don't ask first.")]
+Tags = Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only jobs submitted with this tag.")]
+Datasets = Annotated[list[str] | None, Option("--dataset", metavar="NAME", help="Only this dataset. Repeatable.")]
+Models = Annotated[list[str] | None, Option("--model", metavar="NAME", help="Only this model. Repeatable.")]
+Protocols = Annotated[list[str] | None, Option("--protocol", metavar="NAME", help="Only this protocol. Repeatable.")]
+SubmissionFlag = Annotated[int | None, Option("--submission", metavar="N", help="Only the jobs of this submission.")]
+
+
+def without_password(address: str, advice: str) -> str:
+    from ..store.addresses import passwords_in
+
+    if passwords_in(address):
+        raise UsageError(f"Don't put a password on the command line, where `ps` shows it to others. {advice}")
+    return address
+
+
+def _address(flag: str | None, variable: str) -> str | None:
+    return without_password(flag, f"Set {variable} instead.") if flag else os.environ.get(variable) or None
+
+
+def database_address(flag: str | None) -> str:
+    return _address(flag, "BDX_DATABASE") or "bdx.db"
+
+
+def open_study(flag: str | None, *, create: bool = False) -> "Database":
+    from ..store.database import Database
+
+    return Database.open(database_address(flag), create=create)
+
+
+def broker_address(flag: str | None) -> str | None:
+    from ..store.addresses import broker_url
+
+    address = _address(flag, "BDX_BROKER")
+    return address and broker_url(address)
+
+
+def cache_folder(flag: Path | None) -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(flag or os.environ.get("BDX_CACHE") or user_cache_path("bdx")).expanduser().absolute()
+
+
+def byte_size(value: str) -> int:
+    """Reads `8GB` or `512M`, in powers of 1024 as GPUs are sold."""
+    found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT])(?:I?B)?", value.strip().upper())
+    if not (found and float(found[1])):
+        raise UsageError(f"Can't read the size {value!r}. Write it like 8GB or 512MB.")
+    return round(float(found[1]) * 1024 ** ("KMGT".index(found[2]) + 1))

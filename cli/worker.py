@@ -1,0 +1,92 @@
+"""`bdx worker`."""
+
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from . import flags
+
+if TYPE_CHECKING:
+    from ..worker.options import Options
+
+
+def local_options(cache: Path | None, devices: list[str] | None) -> "Options":
+    """For a worker that runs until its jobs are done."""
+    from ..worker.hardware import check_names
+    from ..worker.options import Options
+
+    check_names(devices or ())
+    limit = os.environ.get("BDX_CACHE_LIMIT")
+    options = Options(cache=flags.cache_folder(cache), devices=devices or (), until_empty=True)
+    return replace(options, cache_limit=flags.byte_size(limit)) if limit else options
+
+
+def worker(
+    device: flags.DeviceFlag = None,
+    until_empty: Annotated[bool, Option("--until-empty", help="Exit when no job is left that it could run.")] = False,
+    max_memory: Annotated[
+        str | None, Option(metavar="SIZE", help="Such as 8GB: of each GPU, or for all CPU trainers together.")
+    ] = None,
+    trainers: Annotated[int | None, Option(min=1, metavar="N", help="On the CPU. Default: one a core.")] = None,
+    pack: Annotated[
+        int | None, Option(min=1, max=20, metavar="N", help="Jobs claimed at once. Default: 20 on a GPU, else 1.")
+    ] = None,
+    plain_steps: Annotated[bool, Option("--plain-steps", help="Use no CUDA graphs.")] = False,
+    lease: Annotated[
+        float, Option(min=1, metavar="SECONDS", help="Its jobs pass to others after it is silent this long.")
+    ] = 60,
+    stall_limit: Annotated[
+        float, Option(min=1, metavar="SECONDS", help="A trainer that makes no progress for this long is killed.")
+    ] = 600,
+    database: flags.DatabaseFlag = None,
+    broker: flags.BrokerFlag = None,
+    cache: flags.CacheFlag = None,
+) -> None:
+    """Run queued jobs on this machine.
+
+    \b
+    bdx worker
+    bdx worker --device cuda:0 --max-memory 8GB --until-empty
+    """
+    from ..report.text import counted
+    from ..store.database import Database
+    from ..worker.crew import Crew
+    from .following import interrupt_on_signals
+    from .output import say, show_warnings
+
+    address = flags.broker_address(broker)
+    options = replace(
+        local_options(cache, device),
+        until_empty=until_empty,
+        max_memory=flags.byte_size(max_memory) if max_memory else None,
+        trainers=trainers,
+        pack=pack,
+        graphs=not plain_steps,
+        lease=lease,
+        stall_limit=stall_limit,
+        poll=lease / 4 if address else 1,
+    )
+    show_warnings(job_failures=True)
+    with Database.open(flags.database_address(database), stuck_seconds=lease) as study:
+        crew, emptied = Crew(study, options), False
+        try:
+            interrupt_on_signals()
+            with crew:
+                if address:
+                    from ..worker.broker import Broker
+
+                    Broker(address, study.name).serve(crew)
+                say(f"Working for {study.name} on {', '.join(slot.seat.label for slot in crew.slots)}.")
+                while not (emptied := crew.is_finished()):
+                    time.sleep(0.5)
+        except KeyboardInterrupt:
+            say("Stopped. Its unfinished jobs are back in the queue.")
+    failed = sum(slot.failed for slot in crew.slots)
+    say(f"{counted(sum(slot.done for slot in crew.slots), 'job')} done here, {failed} failed.")
+    if emptied and failed:
+        raise typer.Exit(1)

@@ -1,0 +1,114 @@
+"""Where a study stands, in words: its jobs, its workers, the time left, and what is in the way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from rich.console import RenderableType
+
+from ..store.progress import JobView, Progress
+from ..store.schema import State
+from ..store.workers import Presence
+from .text import counted, duration, plain, table
+
+MOST_ROWS = 20
+
+
+def time_left(progress: Progress) -> float | None:
+    """Seconds, from how long each setup's jobs have taken. A setup that hasn't run is taken to be like the rest."""
+    costs = {setup: tally.seconds for setup, tally in progress.tallies.items() if tally.seconds is not None}
+    for job in progress.running:
+        if job.age and job.progress:
+            costs.setdefault(job.setup_id, job.age / job.progress / (job.pack_size or 1))
+    if not (costs and progress.running):
+        return None
+    by_model = defaultdict(list)
+    for setup, cost in costs.items():
+        by_model[progress.tallies[setup].model].append(cost)
+    usual = fmean(costs.values())
+
+    def cost_of(setup: int) -> float:
+        return costs.get(setup) or fmean(by_model.get(progress.tallies[setup].model) or [usual])
+
+    busy: dict[str | None, float] = defaultdict(float)
+    for job in progress.running:
+        busy[job.worker] += cost_of(job.setup_id) * (1 - (job.progress or 0))
+    queued = sum(cost_of(setup) * tally.counts[State.QUEUED] for setup, tally in progress.tallies.items())
+    return max((queued + sum(busy.values())) / len(busy), *busy.values())
+
+
+def summary(progress: Progress) -> str:
+    counts = progress.counts
+    parts = [f"{counts[State.DONE]:,} of {counted(counts.total(), 'job')} done"]
+    parts += [f"{counts[state]:,} {state}" for state in State if state != State.DONE and counts[state]]
+    left = time_left(progress)
+    return ", ".join(parts) + "." + (f" About {duration(left)} left." if left else "")
+
+
+def obstacles(progress: Progress, workers: Sequence[Presence]) -> list[str]:
+    """Why queued jobs aren't being claimed, where the cause is more than a wait for their turn."""
+    stuck: Counter[str] = Counter()
+    for tally in progress.tallies.values():
+        if not (count := tally.counts[State.QUEUED]):
+            continue
+        willing = [worker for worker in workers if worker.submission_id in (None, *tally.submissions)]
+        able = [worker for worker in willing if tally.source in worker.models]
+        if not willing:
+            stuck["no live worker takes them. Start one with `bdx worker`."] += count
+        elif not able:
+            cause = (
+                f"no live worker has this version of {tally.model}. "
+                "Start one that does or, if the model was edited, `bdx cancel` them and submit again."
+            )
+            stuck[cause] += count
+        elif all(worker.note for worker in able):
+            stuck[f"every worker that could run them is held up. {able[0].note}"] += count
+    return [f"{counted(count, 'job')} unclaimed: {cause}" for cause, count in stuck.items()]
+
+
+def failures(failed: Sequence[JobView]) -> Iterator[RenderableType]:
+    """One entry for each cause."""
+    by_cause = defaultdict(list)
+    for job in failed:
+        by_cause[job.error].append(job)
+    for cause, jobs in list(by_cause.items())[:MOST_ROWS]:
+        others = f" and {len(jobs) - 1:,} more" if len(jobs) > 1 else ""
+        yield plain(f"Job {jobs[0].id} ({jobs[0]}){others} failed. {cause}", "red")
+    if failed:
+        yield plain(f"`bdx logs {failed[0].id}` has the details, and `bdx retry` runs failed jobs again.")
+
+
+def overview(progress: Progress, workers: Sequence[Presence], failed: Sequence[JobView]) -> Iterator[RenderableType]:
+    rate = f" Lately {progress.rate:,.1f} jobs a minute." if progress.rate and progress.running else ""
+    yield plain(summary(progress) + rate if progress.tallies else "There are no jobs. Try `bdx submit --grid demo`.")
+    yield from (plain(line, "yellow") for line in obstacles(progress, workers))
+    if workers:
+        load = Counter(job.worker for job in progress.running)
+        yield plain("")
+        yield from _first_rows(
+            ["Worker", "Device", "Hardware", "Doing"],
+            [
+                [
+                    f"{w.host}/{w.pid}",
+                    w.device,
+                    w.hardware,
+                    counted(load[w.name], "job") if load[w.name] else w.note or "idle",
+                ]
+                for w in workers
+            ],
+        )
+    if progress.running:
+        yield plain("")
+        yield from _first_rows(
+            ["Job", "Running", "Done", "For"],
+            [[job.id, job, f"{job.progress or 0:.0%}", duration(job.age or 0)] for job in progress.running],
+        )
+    if failed:
+        yield plain("")
+        yield from failures(failed)
+
+
+def _first_rows(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[RenderableType]:
+    yield table(headers, rows[:MOST_ROWS])
+    if len(rows) > MOST_ROWS:
+        yield plain(f"and {len(rows) - MOST_ROWS:,} more")
