@@ -55,6 +55,8 @@ def main() -> None:
     except (BdxError, OSError) as error:
         from .output import say
 
-        is_system = isinstance(error, OSError) and error.strerror
-        say(f"Error: {error.filename or 'output'}: {error.strerror}." if is_system else f"Error: {error}", "red")
+        message = str(error)
+        if isinstance(error, OSError) and error.strerror:
+            message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+        say(f"Error: {message}", "red")
         sys.exit(getattr(error, "exit_status", 1))

@@ -97,7 +97,9 @@ def choose(grid: Grid, flags: Flags, catalogue: Mapping[str, Model]) -> tuple[li
     """The models, and the protocols of each."""
     names = narrow("model", grid.models, flags.models)
     models = list(catalogue.values()) if EVERY in names else [model_named(name, catalogue) for name in names]
-    papers = [name for name in PROTOCOLS if name in {model.protocol for model in models}]
+    # A model with no paper runs beside the others, or alone under what any model's paper uses.
+    used = {model.protocol for model in models} - {None} or {model.protocol for model in catalogue.values()}
+    papers = [name for name in PROTOCOLS if name in used]
     for name in (*grid.protocols, *flags.protocols):
         if name != PAPER:
             protocol_named(name)

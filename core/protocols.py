@@ -29,7 +29,7 @@ class Protocol:
     name: str
     shares: str
     """What the test side shares with training, in words."""
-    apart: tuple[Group, ...] = ()
+    apart: Sequence[Group] = ()
     """The fields of a recording in which no value may be on both sides."""
     folds: int = 5
     test: Draw | None = None

@@ -78,7 +78,7 @@ def stored_setups(database: Database, selection: Selection) -> list[StoredSetup]
 
 def replaced_setups(connection: Connection) -> set[int]:
     """Those whose dataset, or whose model on that dataset, was last submitted in another version."""
-    query = select(*setups.c["id", "dataset_id", "model_id"], datasets.c.name, models.c.name)
+    query = select(setups.c.id, setups.c.dataset_id, setups.c.model_id, datasets.c.name, models.c.name)
     rows = connection.execute(query.select_from(DESCRIBED.join(parts)).order_by(parts.c.submission_id)).all()
     data = {dataset: dataset_id for _, dataset_id, _, dataset, _ in rows}
     source = {(dataset, model): model_id for _, _, model_id, dataset, model in rows}

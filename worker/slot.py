@@ -169,8 +169,8 @@ class Slot:
                 case wire.Need(digest=None):
                     trainer.send(wire.Supply(dataset=self.patiently(datasets.load, self.database, pack.dataset_id)))
                 case wire.Need(digest=str(digest)):
-                    fetch = partial(self.patiently, datasets.encoded_samples, self.database, digest)
-                    trainer.send(wire.Supply(), {"samples": self.shared.cache.get(digest, fetch)})
+                    fetch = partial(datasets.encoded_samples, self.database, digest)
+                    trainer.send(wire.Supply(), {"samples": self.patiently(self.shared.cache.get, digest, fetch)})
                 case wire.Advanced():
                     self.holding.advance(message.shares, message.lines)
                 case wire.Done():

@@ -46,8 +46,8 @@ class Measurement:
 
 def _table() -> Iterator[Measurement]:
     for row in csv.DictReader(files(__name__.rpartition(".")[0]).joinpath("cwru.csv").read_text().splitlines()):
-        text = {name: row.pop(name) for name in ("end", "fault", "sha256")}
-        yield Measurement(**text, **{name: int(value or 0) for name, value in row.items()})
+        end, fault, sha256 = row.pop("end"), row.pop("fault"), row.pop("sha256")
+        yield Measurement(end=end, fault=fault, sha256=sha256, **{name: int(value or 0) for name, value in row.items()})
 
 
 MEASUREMENTS = tuple(_table())

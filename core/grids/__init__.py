@@ -28,9 +28,9 @@ class Grid(BaseModel):
     """Names, or `*` for every model."""
     protocols: Names = [DEFAULT]
     """Names, or `paper` for each model's own."""
-    folds: Annotated[int, Field(ge=1)] | None = None
+    folds: Annotated[int, Field(ge=1, strict=True)] | None = None
     """Run the first so many. By default 5, and 20 for `bearing`."""
-    seeds: Annotated[int, Field(ge=1)] = 1
+    seeds: Annotated[int, Field(ge=1, strict=True)] = 1
     """Train each fold this many times, from different first weights."""
     settings: dict[str, Any] = {}
     """Each applies to the models that have it. A table named after a model holds settings for it alone."""
@@ -48,7 +48,9 @@ def read_grid(name: str) -> Grid:
     if not path.is_file():
         raise unknown("grid", name, built_in(), "Or give the path of a TOML file.")
     try:
-        return Grid.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        if not (content := tomllib.loads(path.read_text("utf-8-sig"))):
+            raise UsageError(f"{path} is empty. A grid names its datasets, models or protocols.")
+        return Grid.model_validate(content)
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:

@@ -19,13 +19,10 @@ def augment_images(images: Tensor) -> Tensor:
     draws = torch.rand(8, images.shape[0], device=images.device) * 2 - 1
     flip, angle, across, down, zoom, brightness, contrast, blur = draws
 
-    mirror = torch.where(flip < 0, -1.0, 1.0)
+    mirror = (flip >= 0) * 2.0 - 1
     cos, sin = ((1 + ZOOM * zoom) * part(ROTATION * angle) for part in (torch.cos, torch.sin))
     affine = torch.stack([mirror * cos, -sin, 2 * SHIFT * across, mirror * sin, cos, 2 * SHIFT * down], dim=1)
-    # Built here, since `affine_grid` copies from the host, which a CUDA graph can't capture.
-    rows, columns = ((torch.arange(size, device=images.device) * 2 + 1) / size - 1 for size in images.shape[2:])
-    matrix = affine.view(-1, 1, 1, 2, 3)
-    grid = matrix[..., 0] * columns[:, None] + matrix[..., 1] * rows[:, None, None] + matrix[..., 2]
+    grid = functional.affine_grid(affine.view(-1, 2, 3), list(images.shape), align_corners=False)
     images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
     images = images * (1 + LIGHT * brightness).view(-1, 1, 1, 1)

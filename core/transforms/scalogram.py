@@ -44,10 +44,10 @@ class Band(nn.Module):
         bins = filters.shape[1]
         stride = size // bins
         self.register_buffer("filters", torch.view_as_real(torch.from_numpy(filters / stride)).float(), False)
-        # A column is the mean of the power, interpolated linearly between the points that are computed.
+        # A column is the mean of the power, interpolated linearly where not every sample is computed.
         edges = np.linspace(0, length, columns + 1) - 0.5
         reach = ((edges - stride * np.arange(min(length // stride + 2, bins))[:, None]) / stride).clip(-1, 1)
-        weights = np.diff(reach - reach * np.abs(reach) / 2, axis=1)
+        weights = np.diff(reach.clip(-0.5, 0.5) if stride == 1 else reach - reach * np.abs(reach) / 2, axis=1)
         self.register_buffer("pool", torch.from_numpy(weights / weights.sum(0)).float(), False)
 
     def forward(self, spectrum: Tensor) -> Tensor:

@@ -1,0 +1,73 @@
+import tempfile
+
+import pytest
+import torch
+from hypothesis import settings
+
+from bdx.store.database import Database
+from support.lab import Lab
+from support.servers import Postgres, Redis
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+def serve(kind):
+    # Not under pytest's own folder, which the user that PostgreSQL runs as can't enter.
+    with tempfile.TemporaryDirectory() as folder:
+        server = kind(folder)
+        server.start()
+        yield server
+        server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    yield from serve(Postgres)
+
+
+@pytest.fixture
+def redis():
+    yield from serve(Redis)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def address(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/bdx.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def database(address):
+    with Database.open(address) as opened:
+        yield opened
+
+
+@pytest.fixture
+def open_lab(tmp_path):
+    labs = []
+
+    def opened(address=None):
+        folder = tmp_path / f"lab{len(labs)}"
+        folder.mkdir()
+        labs.append(Lab(folder, address))
+        return labs[-1]
+
+    yield opened
+    for lab in labs:
+        lab.close()
+
+
+@pytest.fixture
+def lab(open_lab):
+    return open_lab()
+
+
+@pytest.fixture
+def cluster(open_lab, postgres, redis):
+    """A lab on PostgreSQL and Redis."""
+    opened = open_lab(postgres.new_database()).prepared()
+    opened.environment["BDX_BROKER"] = redis.url
+    return opened

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from bdx.core.metrics import score
+
+CLASSES = ("healthy", "ball", "inner", "inner+outer")
+
+
+@given(seed=st.integers(0, 10_000), count=st.integers(0, 200), levels=st.sampled_from([2, 5, 10**6]))
+def test_scores_equal_scikit_learns(seed, count, levels):
+    random = np.random.RandomState(seed)
+    labels = np.r_[np.arange(4), random.randint(4, size=count)]
+    weights = random.randint(1, levels + 1, size=(len(labels), 4))  # few levels make ties
+    probabilities = weights / weights.sum(1, keepdims=True)
+    predicted = probabilities.argmax(1)
+
+    scores = score(labels, probabilities, CLASSES)
+
+    aurocs = [
+        metrics.roc_auc_score(np.isin(labels, having), probabilities[:, having].sum(1)) for having in ([1], [2, 3], [3])
+    ]
+    assert scores.accuracy == pytest.approx(metrics.accuracy_score(labels, predicted))
+    assert scores.macro_f1 == pytest.approx(metrics.f1_score(labels, predicted, average="macro"))
+    assert scores.loss == pytest.approx(metrics.log_loss(labels, probabilities))
+    assert scores.confusion == metrics.confusion_matrix(labels, predicted).tolist()
+    assert list(scores.auroc_by_fault.values()) == pytest.approx(aurocs)
+    assert scores.fault_auroc == pytest.approx(np.mean(aurocs))
+
+
+def test_an_undefined_auroc_is_none():
+    scores = score(np.array([0, 0]), np.full((2, 4), 0.25), CLASSES)
+    assert scores.fault_auroc is None
+    assert scores.auroc_by_fault == {"ball": None, "inner": None, "outer": None}

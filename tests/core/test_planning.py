@@ -1,0 +1,116 @@
+import pytest
+
+from bdx.core.errors import UsageError
+from bdx.core.grids import Grid, built_in, read_grid
+from bdx.core.planning import Flags, plan
+from support.data import catalogue, dataset_of, small_signals
+
+SMALL = dataset_of(small_signals(3, 2.0))[0]
+LONELY = dataset_of(small_signals(1, 2.0), "lonely")[0]
+
+
+def planned(grid, datasets=(SMALL,), **flags):
+    return plan(grid, Flags(**flags), datasets, catalogue())
+
+
+def cells(made):
+    return {(setup.model.name, setup.protocol.name): folds for setup, folds in made.folds}
+
+
+def test_all_is_every_model_under_its_papers_protocol_and_under_bearing():
+    found = cells(planned(read_grid("all")))
+    assert {model for model, protocol in found if protocol == "bearing"} == set(catalogue())
+    assert {pair: folds for pair, folds in found.items() if pair[0] in ("cwt-hybrid", "cnn-lstm", "majority")} == {
+        ("cwt-hybrid", "window"): 5,
+        ("cwt-hybrid", "bearing"): 20,
+        ("cnn-lstm", "recording"): 5,
+        ("cnn-lstm", "bearing"): 20,
+        ("majority", "window"): 5,
+        ("majority", "recording"): 5,
+        ("majority", "bearing"): 20,
+    }
+
+
+def test_first_folds_come_before_second_folds():
+    order = [(job.seed, job.fold) for job in planned(read_grid("all"), seeds=2).jobs()]
+    assert order == sorted(order)
+
+
+def test_flags_narrow_a_grid_and_override_its_settings():
+    made = planned(read_grid("demo"), models=["wdcnn", "majority"], protocols=["bearing"], settings={"epochs": "1"})
+    assert cells(made) == {("wdcnn", "bearing"): 2, ("majority", "bearing"): 2}
+    assert made.folds[0][0].settings.recipe.epochs == 1
+
+
+def test_narrowing_to_the_chance_row_keeps_the_grids_protocols():
+    assert cells(planned(read_grid("all"), models=["majority"], protocols=["window"])) == {("majority", "window"): 5}
+
+
+def test_a_models_own_table_beats_the_shared_settings():
+    grid = Grid(models=["wdcnn", "cnn-lstm"], settings={"epochs": 4, "wdcnn": {"epochs": 9}})
+    assert [setup.settings.recipe.epochs for setup, _ in planned(grid).folds] == [9, 4]
+
+
+def test_a_protocol_with_fewer_folds_says_so():
+    made = planned(Grid(models=["majority"], protocols=["condition", "time"]), folds=9)
+    assert list(cells(made).values()) == [3, 5]
+    assert "small has only 3 folds under condition." in made.notes
+
+
+def test_an_unsupported_protocol_is_skipped_in_a_built_in_grid_and_otherwise_refused():
+    made = planned(read_grid("all"), [LONELY], models=["wdcnn"])
+    assert list(cells(made)) == [("wdcnn", "window")]
+    assert "only one bearing" in made.notes[0]
+    with pytest.raises(UsageError, match=r"only one bearing. Protocols that fit: window, time, recording, condition"):
+        planned(Grid(models=["wdcnn"]), [LONELY])
+
+
+@pytest.mark.parametrize(
+    ("grid", "flags", "message"),
+    [
+        (Grid(), {"models": ["wdcn"]}, "Unknown model 'wdcn'. Did you mean wdcnn"),
+        (Grid(protocols=["bearings"]), {}, "Choose from: bearing, condition, recording, time, window"),
+        (Grid(models=["wdcnn"]), {"models": ["cnn-lstm"]}, "'cnn-lstm'. .*Choose from: wdcnn"),
+        (Grid(), {"settings": {"epoch": "3"}}, "Did you mean epochs"),
+        (Grid(), {"models": ["wdcnn"], "settings": {"dropout": "0.1"}}, "setting of wdcnn 'dropout'"),
+        (Grid(settings={"wdcnn": {"scales": 16}}), {}, "setting of wdcnn 'scales'"),
+        (Grid(settings={"wdcn": {"epochs": 1}}), {}, "Did you mean wdcnn"),
+        (Grid(settings={"epochs": [1, 2]}), {}, r"epochs=\[1, 2\]"),
+        (Grid(settings={"epochs": True}), {}, "epochs=True"),
+        (Grid(), {"settings": {"epochs": "0"}}, "epochs=0: .* greater than or equal to 1"),
+        (Grid(), {"settings": {"epochs": "1.5"}}, "epochs=1.5: .*integer"),
+        (Grid(), {"settings": {"learning_rate": "nan"}}, "learning_rate=nan"),
+        (Grid(), {"settings": {"dropout": "1"}}, "dropout=1: .* less than 1"),
+        (Grid(), {"settings": {"window": "512"}}, "wdcnn needs at least 1024"),
+        (Grid(), {"settings": {"wavelet": "haar"}}, "like cmor1.5-1.0"),
+        (Grid(), {"settings": {"lowest_hz": "9000"}}, "lowest_hz=9000 is not below"),
+        (Grid(), {"folds": 10**30}, "over 1,000,000 jobs"),
+        (Grid(), {"seeds": 10**30}, "over 1,000,000 jobs"),
+    ],
+)
+def test_a_wrong_name_or_setting_is_refused_with_the_right_ones(grid, flags, message):
+    with pytest.raises(UsageError, match=message):
+        planned(grid, **flags)
+
+
+def test_a_grid_saved_on_windows_reads_the_same(tmp_path):
+    path = tmp_path / "grid.toml"
+    path.write_bytes(b"\xef\xbb\xbf" + built_in()["demo"].read_bytes().replace(b"\n", b"\r\n"))
+    assert read_grid(str(path)) == read_grid("demo")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b'model = "wdcnn"', "Did you mean models"),
+        (b"folds = 0", "wrong folds = 0"),
+        (b"folds = true", "wrong folds = True"),
+        (b"models = [wdcnn]", "not valid TOML.*line 1"),
+        ("folds = 2".encode("utf-16"), "Save it as UTF-8"),
+        (b"# nothing yet", "is empty"),
+    ],
+)
+def test_a_bad_grid_file_says_why(tmp_path, content, message):
+    (tmp_path / "grid.toml").write_bytes(content)
+    with pytest.raises(UsageError, match=message):
+        read_grid(str(tmp_path / "grid.toml"))

@@ -1,0 +1,173 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from bdx.core.errors import BdxError, UnsupportedError
+from bdx.core.protocols import PROTOCOLS
+from bdx.core.recordings import Dataset, Recording, faults_of
+from bdx.core.splits import check, split
+from bdx.core.windows import Windows
+
+LENGTH = 100
+
+
+def rig(bearings=(3, 3, 3), conditions=3, second_sensor=False, lengths=(1000,)):
+    """With `second_sensor`, each measurement also hears one of two healthy bearings, as CWRU's do."""
+    recordings = []
+    for label, count in zip(("healthy", "inner", "outer"), bearings, strict=False):
+        for number, condition in product(range(count), range(conditions)):
+            heard = [("a", label, f"{label}{number}")] + [("b", "healthy", f"other{number % 2}")] * second_sensor
+            for channel, state, bearing in heard:
+                measurement = f"{label}{number}-{condition}"
+                recording = Recording(
+                    name=f"{measurement}/{channel}",
+                    digest=f"{measurement}/{channel}",
+                    length=lengths[len(recordings) % len(lengths)],
+                    rate=1000,
+                    faults=faults_of(state),
+                    bearing=bearing,
+                    measurement=measurement,
+                    channel=channel,
+                    condition=str(condition),
+                )
+                recordings.append(recording)
+    return Dataset.of("rig", recordings)
+
+
+rigs = st.builds(
+    rig,
+    bearings=st.lists(st.integers(2, 7), min_size=2, max_size=3),
+    conditions=st.integers(2, 4),
+    second_sensor=st.booleans(),
+    lengths=st.lists(st.integers(5 * LENGTH, 20 * LENGTH), min_size=1, max_size=5),
+)
+folds = st.integers(0, 200)
+
+
+def values(windows, rows, field):
+    return {getattr(windows.dataset.recordings[position], field) for position in windows.recording[rows]}
+
+
+@pytest.mark.parametrize(
+    ("name", "apart"),
+    [
+        ("window", []),
+        ("time", []),
+        ("recording", ["measurement"]),
+        ("condition", ["measurement", "condition"]),
+        ("bearing", ["measurement", "bearing"]),
+    ],
+)
+@given(dataset=rigs, fold=folds)
+def test_sides_share_nothing_that_the_protocol_forbids_and_have_every_class(name, apart, dataset, fold):
+    windows = Windows(dataset, LENGTH)
+    sides = split(windows, PROTOCOLS[name], fold)
+    check(windows, PROTOCOLS[name], sides)
+    everything = np.r_[sides.train, sides.validation, sides.test]
+    assert len(set(everything)) == len(everything)
+    assert name == "bearing" or len(everything) == len(windows)
+    for rows in (sides.train, sides.validation, sides.test):
+        assert values(windows, rows, "label") == set(dataset.classes)
+    for field in apart:
+        assert not values(windows, np.r_[sides.train, sides.validation], field) & values(windows, sides.test, field)
+
+
+@pytest.mark.parametrize("name", ["recording", "condition", "bearing"])
+@given(dataset=rigs, fold=folds)
+def test_models_with_different_windows_get_the_same_fold(name, dataset, fold):
+    short, long = Windows(dataset, 64), Windows(dataset, 2 * LENGTH)
+    first, second = (split(windows, PROTOCOLS[name], fold) for windows in (short, long))
+    assert values(short, first.test, "name") == values(long, second.test, "name")
+    assert values(short, first.train, "name") == values(long, second.train, "name")
+
+
+@pytest.mark.parametrize("name", ["window", "time"])
+@given(dataset=rigs)
+def test_five_folds_test_every_window_once(name, dataset):
+    windows = Windows(dataset, LENGTH)
+    tested = np.concatenate([split(windows, PROTOCOLS[name], fold).test for fold in range(5)])
+    assert sorted(tested) == list(range(len(windows)))
+
+
+@given(dataset=rigs, fold=folds)
+def test_window_is_stratified(dataset, fold):
+    windows = Windows(dataset, LENGTH)
+    tested = np.bincount(windows.label[split(windows, PROTOCOLS["window"], fold).test])
+    assert np.abs(tested - np.bincount(windows.label) / 5).max() < 1
+
+
+@given(dataset=rigs, fold=st.integers(0, 4))
+def test_time_tests_on_one_unbroken_stretch_of_each_recording(dataset, fold):
+    windows = Windows(dataset, LENGTH)
+    test = split(windows, PROTOCOLS["time"], fold).test
+    for position in range(len(dataset.recordings)):
+        assert set(np.diff(test[windows.recording[test] == position])) <= {1}
+
+
+@given(dataset=rigs, fold=folds)
+def test_validation_has_its_own_bearings_where_there_are_enough(dataset, fold):
+    assume(all(r.channel == "a" for r in dataset.recordings))
+    windows = Windows(dataset, LENGTH)
+    sides = split(windows, PROTOCOLS["bearing"], fold)
+    assume(all(len({r.bearing for r in dataset.recordings if r.label == label}) > 2 for label in dataset.classes))
+    assert not values(windows, sides.train, "bearing") & values(windows, sides.validation, "bearing")
+
+
+def test_recording_is_70_15_15():
+    windows = Windows(rig(bearings=(5, 5), conditions=4), LENGTH)
+    sides = split(windows, PROTOCOLS["recording"], 0)
+    assert [len(rows) / len(windows) for rows in (sides.train, sides.validation, sides.test)] == [0.7, 0.15, 0.15]
+
+
+def test_bearing_holds_out_a_third_anew_for_each_fold_and_the_same_on_every_machine():
+    windows = Windows(rig(bearings=(6, 6)), LENGTH)
+    held = [sorted(values(windows, split(windows, PROTOCOLS["bearing"], fold).test, "bearing")) for fold in range(2)]
+    assert held == [["healthy0", "healthy5", "inner1", "inner3"], ["healthy0", "healthy5", "inner4", "inner5"]]
+
+
+def test_a_bearing_recorded_healthy_and_damaged_stays_on_one_side():
+    worn = [replace(r, bearing=r.bearing[-1]) for r in rig(bearings=(6, 6)).recordings]
+    windows = Windows(Dataset.of("worn", worn), LENGTH)
+    for fold in range(10):
+        sides = split(windows, PROTOCOLS["bearing"], fold)
+        assert not values(windows, sides.train, "bearing") & values(windows, sides.test, "bearing")
+
+
+@pytest.mark.parametrize(
+    ("dataset", "name", "reason"),
+    [
+        (rig(bearings=(1, 3)), "bearing", "class healthy has only one bearing"),
+        (rig(conditions=1), "condition", "has only one condition"),
+        (rig(bearings=(3, 1), conditions=1), "recording", "class inner has only one measurement"),
+        (rig(bearings=(3,)), "window", "only one class"),
+        (rig(lengths=(99,)), "window", "too few windows of 100 samples"),
+        (rig(lengths=(100,)), "time", "too few windows"),
+    ],
+)
+def test_a_protocol_that_does_not_fit_is_refused(dataset, name, reason):
+    with pytest.raises(UnsupportedError, match=reason):
+        split(Windows(dataset, LENGTH), PROTOCOLS[name], 0)
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+def test_the_check_finds_a_planted_leak(name):
+    windows = Windows(rig(), LENGTH)
+    sides = split(windows, PROTOCOLS[name], 0)
+    for leaky in (
+        replace(sides, train=np.r_[sides.train, sides.test[:1]]),
+        replace(sides, validation=np.r_[sides.validation, sides.test[:1]]),
+        replace(sides, validation=np.r_[sides.validation, sides.train[:1]]),
+    ):
+        with pytest.raises(BdxError, match="leaks"):
+            check(windows, PROTOCOLS[name], leaky)
+
+
+@pytest.mark.parametrize("name", ["window", "bearing"])
+def test_the_check_finds_copied_recordings(name):
+    windows = Windows(Dataset.of("copies", [replace(r, digest=r.label) for r in rig().recordings]), LENGTH)
+    with pytest.raises(BdxError, match="leaks"):
+        check(windows, PROTOCOLS[name], split(windows, PROTOCOLS[name], 0))

@@ -1,0 +1,161 @@
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from bdx.core.cache import Cache
+from bdx.core.errors import BdxError
+from bdx.core.jobs import Job
+from bdx.core.recordings import Signal
+from bdx.core.splits import split
+from bdx.core.training import loop
+from bdx.core.training.devices import FOOTPRINT_MARGIN, Device, Lane, open_device
+from bdx.core.training.inputs import InputStore
+from bdx.core.training.pack import run_pack, train
+from bdx.core.training.run import Outcome
+from support.data import dataset_of, setup_of, small_signals
+
+DATASET, SAMPLES = dataset_of(small_signals())
+QUICK = {"model": "qucnn-lstm", "window": 256, "epochs": 1}
+
+
+def test_with_shuffled_labels_scores_fall_to_chance():
+    pieces = [
+        (signal, piece) for signal in small_signals(2, 2.0) for piece in signal.samples[:23_552].reshape(-1, 1024)
+    ]
+
+    def scores(labels):
+        signals = [
+            Signal.of(piece, name=f"{n:04}", rate=12_000, faults=faults, bearing=str(n), measurement=str(n))
+            for n, ((_, piece), faults) in enumerate(zip(pieces, labels, strict=True))
+        ]
+        dataset, samples = dataset_of(signals)
+        setup = setup_of(dataset, "wdcnn", window=1024, epochs=12, patience=0)
+        results = [outcome.result for outcome in train([Job(setup, fold) for fold in range(5)], samples)]
+        assert all(result.curve[-1].train_loss < 0.3 for result in results)  # it fits whatever it is given
+        return np.mean([[result.test.accuracy, result.test.fault_auroc] for result in results], axis=0)
+
+    labels = [signal.recording.faults for signal, _ in pieces]
+    assert scores(labels)[0] > 0.8
+    shuffled = [labels[index] for index in np.random.RandomState(0).permutation(len(labels))]
+    assert scores(shuffled) == pytest.approx([0.25, 0.5], abs=0.06)
+
+
+def test_the_test_side_has_no_influence_on_the_weights():
+    setup = setup_of(DATASET, "wdcnn", "bearing", window=1024, epochs=4, patience=1)
+    tested = {
+        DATASET.recordings[p].digest for p in setup.windows.recording[split(setup.windows, setup.protocol, 0).test]
+    }
+    (honest,) = train([Job(setup)], SAMPLES)
+    (garbled,) = train([Job(setup)], lambda digest: SAMPLES(digest)[::-1] ** 3 if digest in tested else SAMPLES(digest))
+    assert garbled.artifacts["weights"] == honest.artifacts["weights"]
+    assert garbled.result.validation == honest.result.validation
+    assert garbled.artifacts["predictions"] != honest.artifacts["predictions"]
+
+
+def test_a_result_depends_on_its_fold_and_seed_but_not_on_its_pack():
+    setup = setup_of(DATASET, **QUICK)
+    jobs = [Job(setup, 0, 0), Job(setup, 1, 0), Job(setup, 0, 1)]
+    packed = [outcome.artifacts for outcome in train(jobs, SAMPLES)]
+    assert [train([job], SAMPLES)[0].artifacts for job in reversed(jobs)] == packed[::-1]
+    assert len({artifacts["weights"] for artifacts in packed}) == 3
+
+
+class SideBySide(Device):
+    """A CPU that takes turns between jobs as a GPU does, with memory for two."""
+
+    def __init__(self):
+        super().__init__("cpu")
+        self.lanes = []
+
+    def lane(self, seed):
+        self.lanes.append(Turns(seed))
+        return self.lanes[-1]
+
+    def free_memory(self):
+        return 2 * FOOTPRINT_MARGIN + 1 - sum(lane.warm for lane in self.lanes)
+
+
+class Turns(Lane):
+    def __init__(self, seed):
+        self.state = torch.Generator().manual_seed(seed).get_state()
+
+    @contextmanager
+    def turn(self):
+        torch.set_rng_state(self.state)
+        yield
+        self.state = torch.get_rng_state()
+
+    def run(self, step):
+        self.warm = True
+        step()
+
+    def settle(self):
+        yield
+
+
+def test_jobs_that_take_turns_fill_the_memory_and_end_as_they_would_alone():
+    setup, device = setup_of(DATASET, **QUICK), SideBySide()
+    jobs = [Job(setup, fold) for fold in range(4)]
+    running, widths, ended = set(), set(), {}
+    for index, news in run_pack(jobs, InputStore(device, SAMPLES).get(setup), device):
+        running.add(index)
+        widths.add(len(running))
+        if isinstance(news, Outcome):
+            ended[index] = news.artifacts
+            running.remove(index)
+    assert max(widths) == 2
+    assert [ended[index] for index in range(4)] == [outcome.artifacts for outcome in train(jobs, SAMPLES)]
+
+
+def test_early_stopping_keeps_the_best_weights():
+    setup = setup_of(DATASET, "wdcnn", "bearing", window=1024, epochs=60, patience=3)
+    result = train([Job(setup)], SAMPLES)[0].result
+    losses = [epoch.validation_loss for epoch in result.curve]
+    assert len(losses) == np.argmin(losses) + 1 + 3 < 60
+    assert result.validation.loss == min(losses)
+
+
+def test_the_learning_rate_halves_on_schedule(monkeypatch):
+    rates, step = [], loop.Stepper.__call__
+
+    def spy(self):
+        rates.append(float(self.optimiser.param_groups[0]["lr"]))
+        step(self)
+
+    monkeypatch.setattr(loop.Stepper, "__call__", spy)
+    train([Job(setup_of(DATASET, "wdcnn", epochs=5, halve_every=2, learning_rate=0.004, batch_size=9999))], SAMPLES)
+    assert rates == pytest.approx([0.004, 0.004, 0.002, 0.002, 0.001])
+
+
+def test_every_test_window_is_scored(monkeypatch):
+    monkeypatch.setattr(loop, "SCORING_VALUES", 256 * 7)
+    setup = setup_of(DATASET, **QUICK)
+    tested = len(split(setup.windows, setup.protocol, 0).test)
+    assert tested % 7
+    assert np.sum(train([Job(setup)], SAMPLES)[0].result.test.confusion) == tested
+
+
+@pytest.mark.parametrize("rate", [1e4, 1e30])
+def test_a_diverging_loss_names_its_cause(rate):
+    with pytest.raises(BdxError, match=r"diverged.*learning_rate"):
+        train([Job(setup_of(DATASET, **QUICK, learning_rate=rate))], SAMPLES)
+
+
+def test_a_job_checks_its_own_split():
+    copies = replace(
+        DATASET, recordings=tuple(replace(r, digest=DATASET.recordings[0].digest) for r in DATASET.recordings)
+    )
+    with pytest.raises(BdxError, match="leaks"):
+        train([Job(setup_of(copies, "majority", "bearing"))], SAMPLES)
+
+
+def test_scalograms_are_computed_once_a_machine(tmp_path):
+    setup = setup_of(DATASET, "cwt-hybrid", window_seconds=0.1, scales=16, columns=16)
+    first = InputStore(open_device(), SAMPLES, Cache(tmp_path, 2**30)).get(setup)
+    second = InputStore(open_device(), lambda _: pytest.fail("not cached"), Cache(tmp_path, 2**30)).get(setup)
+    assert torch.equal(first.values, second.values)
+    other = setup_of(DATASET, "cwt-hybrid", window_seconds=0.1, scales=16, columns=16, lowest_hz=100)
+    assert not torch.equal(InputStore(open_device(), SAMPLES, Cache(tmp_path, 2**30)).get(other).values, first.values)

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bdx.core.recordings import Signal
+from bdx.core.settings import ScalogramInput
+from bdx.core.simulator import Bearing, simulate
+from bdx.core.transforms.augmentation import augment_images
+from bdx.core.transforms.scalogram import Scalogram
+from bdx.core.transforms.standardise import Standardise
+from bdx.core.windows import Windows
+from support.data import dataset_of
+from support.reference import pywavelets_images
+
+
+@pytest.mark.parametrize(
+    ("rate", "changes"),
+    [
+        (12_000, {}),
+        (25_000, {"window_seconds": 0.3, "scales": 32, "columns": 64}),
+        (12_000, {"window_seconds": 0.1, "scales": 16, "columns": 32, "wavelet": "cmor1.0-1.0", "lowest_hz": 200}),
+    ],
+)
+def test_scalograms_are_within_two_hundredths_of_pywavelets(rate, changes):
+    settings = ScalogramInput(**changes)
+    bearings = [Bearing(name=str(faults), faults=faults, orders=(5.4, 3.6, 2.4, 0.4)) for faults in ((), ("inner",))]
+    windows = np.array([simulate(b, rpm=1800, rate=rate, seconds=settings.window_seconds) for b in bearings], "f4")
+    images = Scalogram(settings, rate)(torch.from_numpy(windows))[:, 0].numpy()
+    assert np.abs(images - pywavelets_images(windows, settings, rate)).max() < 0.02
+
+
+def test_a_tone_lights_the_row_of_its_frequency():
+    tone = torch.sin(2 * torch.pi * 1000 * torch.arange(12_000) / 12_000)
+    row = Scalogram(ScalogramInput(), 12_000)(tone[None])[0, 0].mean(1).argmax()
+    assert np.geomspace(5400, 50, 128)[row] == pytest.approx(1000, rel=0.04)
+
+
+@given(scale=st.sampled_from([1e-20, 1e-6, 1.0, 1e20]), seed=st.integers(0, 100))
+def test_standardising_ignores_the_unit(scale, seed):
+    window = np.random.RandomState(seed).standard_normal((1, 256)) + 3
+    standard = Standardise()(torch.tensor(window * scale, dtype=torch.float32))[0].numpy()
+    assert standard == pytest.approx((window - window.mean()) / window.std(), abs=1e-4)
+
+
+def test_a_dead_window_gives_finite_inputs():
+    for transform in (Standardise(), Scalogram(ScalogramInput(scales=16), 2000)):
+        assert transform(torch.zeros(1, 2000)).abs().max() == 0
+
+
+def test_augmentation_varies_each_image_and_keeps_frequencies_in_place():
+    torch.manual_seed(0)
+    images = torch.zeros(16, 1, 64, 64)
+    images[:, :, 8:16] = 1
+    varied = augment_images(images)
+    assert varied.shape == images.shape
+    assert 0 <= varied.min() <= varied.max() <= 1 + 1e-6
+    assert len({image.sum().item() for image in varied}) == 16
+    assert varied.mean(3).argmax(2).max() < 24
+
+
+def test_mixed_rates_leave_no_trace_in_the_top_of_the_band():
+    def noise(rate):
+        samples = np.random.RandomState(0).standard_normal(4 * rate) * np.sqrt(rate)
+        return Signal.of(samples, name=str(rate), rate=rate, faults=(), bearing="b", measurement=str(rate))
+
+    dataset, samples = dataset_of([noise(12_000), noise(48_000)])
+    windows = Windows(dataset, 1000)
+    assert windows.counts.tolist() == [48, 48]
+    spectra = [
+        (np.abs(np.fft.rfft(windows.cut(position, samples(recording.digest)) * np.hanning(1000))) ** 2).mean(0)
+        for position, recording in enumerate(dataset.recordings)
+    ]
+    for low, high in ((10, 200), (200, 370), (370, 410)):
+        assert spectra[0][low:high].mean() == pytest.approx(spectra[1][low:high].mean(), rel=0.2)
+    assert all(spectrum[440:].max() < 1e-6 * spectrum.max() for spectrum in spectra)
