@@ -29,7 +29,7 @@ class Protocol:
     name: str
     shares: str
     """What the test side shares with training, in words."""
-    apart: Sequence[Group] = ()
+    apart: tuple[Group, ...] = ()
     """The fields of a recording in which no value may be on both sides."""
     folds: int = 5
     test: Draw | None = None
@@ -48,7 +48,8 @@ class Protocol:
         if len(dataset.classes) < 2:
             raise UnsupportedError(f"it has only one class ({dataset.classes[0]})")
         for label, members in _grouped(dataset.recordings, lambda r: r.label).items():
-            for field in self.apart[:1]:
+            if self.apart:
+                field = self.apart[0]
                 values = {getattr(recording, field) for recording in members}
                 if None in values:
                     raise UnsupportedError(f"some {label} recordings state no {field}")

@@ -77,6 +77,7 @@ class Broker:
         def wake() -> None:
             crew.answer()
 
+        self.app.set_default()  # the pool's threads look their task up in the default app
         crew.spawn(lambda: self._consume(len(crew.slots), crew.patiently.stop))
         crew.spawn(lambda: self._top_up(crew))
 

@@ -63,7 +63,7 @@ class Lab:
     def run(self, command, status=0, **environment):
         with self._popen(command, environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             try:
-                out, err = process.communicate(timeout=400)
+                out, err = process.communicate(timeout=240)
             finally:
                 process.kill()
         assert process.returncode == status, err

@@ -1,0 +1,47 @@
+"""A real worker whose trainer only sleeps, and then hands in a result with weights the size of `wdcnn`'s."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+WEIGHTS = 220_000
+
+
+def train(seconds: float) -> None:
+    from bdx.core.catalogue import read_catalogue
+    from bdx.core.jobs import Epoch, Result
+    from bdx.core.metrics import Scores
+    from bdx.worker import wire
+
+    scores = Scores(accuracy=0, macro_f1=0, fault_auroc=None, auroc_by_fault={}, loss=0, confusion=[[1] * 4] * 4)
+    curve = [Epoch(number=n, train_loss=0, validation_loss=0, validation_accuracy=0) for n in range(20)]
+    result = Result(test=scores, validation=scores, curve=curve, seconds=seconds, provenance={"device": "asleep"})
+    files = {"weights": os.urandom(WEIGHTS), "predictions": os.urandom(20_000)}
+    wire.send(sys.stdout.buffer, wire.Hello(models=[model.digest for model in read_catalogue().values()], gpus=[]))
+    with suppress(EOFError, BrokenPipeError):
+        while isinstance(order := wire.receive(sys.stdin.buffer)[0], wire.Order):
+            for job, *_ in order.jobs:
+                time.sleep(seconds)
+                wire.send(sys.stdout.buffer, wire.Done(job=job, result=result), files)
+
+
+def work(seconds: float) -> None:
+    """Until standard input closes."""
+    from bdx.store.addresses import broker_url
+    from bdx.store.database import Database
+    from bdx.worker.broker import Broker
+    from bdx.worker.crew import Crew
+    from bdx.worker.options import Options
+
+    trainer = [sys.executable, "-m", "benchmarks.sleeper", "train", str(seconds)]
+    options = Options(cache=Path(), devices=["cpu"], trainers=1, poll=15, trainer_command=trainer)
+    with Database.open(os.environ["BDX_DATABASE"]) as study, Crew(study, options) as crew:
+        Broker(broker_url(os.environ["BDX_BROKER"]), study.name).serve(crew)
+        sys.stdin.read()
+        crew.is_finished()  # raises what went wrong, if anything did
+
+
+if __name__ == "__main__":
+    {"train": train, "work": work}[sys.argv[1]](float(sys.argv[2]))
