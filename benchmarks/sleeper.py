@@ -22,7 +22,7 @@ def train(seconds: float) -> None:
     wire.send(sys.stdout.buffer, wire.Hello(models=[model.digest for model in read_catalogue().values()], gpus=[]))
     with suppress(EOFError, BrokenPipeError):
         while isinstance(order := wire.receive(sys.stdin.buffer)[0], wire.Order):
-            for job, *_ in order.jobs:
+            for (job, _), _, _ in order.pack.jobs:
                 time.sleep(seconds)
                 wire.send(sys.stdout.buffer, wire.Done(job=job, result=result), files)
 

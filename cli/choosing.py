@@ -1,4 +1,4 @@
-"""Decides which datasets a submission runs on, fetching those that are missing where that is wanted."""
+"""Finds the datasets that a submission runs on, fetching those that are missing where that is wanted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,33 +21,44 @@ class Chooser:
     yes: bool
     dry_run: bool
 
-    def choose(self, names: Sequence[str]) -> list[Dataset]:
+    def choose(self, names: Sequence[str], *, skip_missing: bool = False) -> list[Dataset]:
         sources = built_in.sources()
         generated = {name for name, source in sources.items() if not source.remotes}
-        wanted = sources.keys() - generated if EVERY in names else {name.partition("/")[0] for name in names}
-        present = datasets.current(self.study)
-        for name in sorted(wanted & sources.keys() - {name.partition("/")[0] for name in present}):
-            if not self.dry_run and (name in generated or self._agrees_to(sources[name])):
+        wanted = sources.keys() - generated if EVERY in names else {_source_of(name) for name in names}
+        for name in sorted(wanted & sources.keys() - set(map(_source_of, datasets.current(self.study)))):
+            if self._fetches(sources[name]):
                 importing.add(self.study, sources[name], [], self.cache)
         present = datasets.current(self.study)
         if EVERY in names:
-            wholes = {name.partition("/")[0] for name in present if "/" in name}
-            names = [name for name in present if name not in wholes | generated]
-        if not names:
-            raise UsageError(
-                "The study has no real dataset. Add one with `bdx data add cwru`, or try `bdx submit --grid demo`."
-            )
+            unlisted = {name for source in sources.values() for name in source.by_name_only}
+            names = [name for name in present if name not in unlisted or name in names]
+        chosen = []
         for name in names:
-            if name not in present.keys() | generated:
-                if (source := name.partition("/")[0]) in sources and source not in present.keys() | generated:
-                    raise UsageError(f"The study has no {name} yet. Add it with `bdx data add {source} [PATH]`.")
+            source = _source_of(name)
+            if name in present:
+                chosen.append(datasets.load(self.study, present[name]))
+            elif name in generated:
+                chosen.append(built_in.load(name)[0])  # for a dry run, which stores nothing
+            elif skip_missing and source in sources:
+                if source in present:
+                    say(f"Skipped {name}: the study has none of its recordings.", "yellow")
+            elif source in sources.keys() - generated - present.keys():
+                raise UsageError(f"The study has no {name} yet. Add it with `bdx data add {source} [PATH]`.")
+            else:
                 raise unknown("dataset", name, present.keys() | generated, "`bdx data add` adds more.")
-        return [
-            datasets.load(self.study, present[name]) if name in present else built_in.load(name)[0] for name in names
-        ]
+        if not chosen:
+            advice = f"Add one with `bdx data add {min(wanted)} [PATH]`, or try `bdx submit --grid demo`."
+            raise UsageError(f"The study has no real dataset to run this on. {advice}")
+        return chosen
 
-    def _agrees_to(self, source: built_in.Source) -> bool:
-        if self.yes or confirm(f"Download {importing.terms(source)}?"):
+    def _fetches(self, source: built_in.Source) -> bool:
+        if not source.remotes:
+            return not self.dry_run
+        if not self.dry_run and (self.yes or confirm(f"Download {importing.terms(source)}?")):
             return True
         say(f"Not downloaded: {importing.terms(source)}. --yes accepts it.")
         return False
+
+
+def _source_of(name: str) -> str:
+    return name.partition("/")[0]

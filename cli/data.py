@@ -10,7 +10,7 @@ from .flags import CacheFlag, DatabaseFlag, cache_folder, open_study
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, list, show and remove datasets.")
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="Such as cwru.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="Such as cwru, paderborn, hust or mendeley.")]
 
 
 @app.command()
@@ -64,9 +64,13 @@ def list_datasets(database: DatabaseFlag = None) -> None:
 
 
 @app.command("show")
-def show_dataset(name: Name, database: DatabaseFlag = None) -> None:
-    """Count a dataset's recordings by class, and say which protocols fit it."""
-    from ..report.inventory import details
+def show_dataset(
+    name: Name,
+    entropy: Annotated[bool, typer.Option("--entropy", help="Add each class's wavelet energy entropy.")] = False,
+    database: DatabaseFlag = None,
+) -> None:
+    """Show counts by class, fault frequencies and the protocols that fit."""
+    from ..report.inventory import details, entropies
     from ..store import datasets
     from .output import show
 
@@ -74,7 +78,12 @@ def show_dataset(name: Name, database: DatabaseFlag = None) -> None:
         present = datasets.current(study)
         if name not in present:
             raise unknown("dataset", name, present)
-        show(details(datasets.load(study, present[name])))
+        dataset = datasets.load(study, present[name])
+        show(details(dataset))
+        if entropy:
+            from ..core.entropy import entropy_by_class  # torch is slow to import
+
+            show(entropies(entropy_by_class(dataset, datasets.sample_source(study))))
 
 
 @app.command()

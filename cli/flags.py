@@ -26,6 +26,9 @@ DeviceFlag = Annotated[
     list[str] | None,
     Option("--device", metavar="NAME", help="Such as cuda:0 or cpu. Default: every free GPU, or else the CPU."),
 ]
+AllowCodeFlag = Annotated[
+    bool, Option("--allow-code", help="Also run models from the source stored with their jobs. It trusts the study.")
+]
 YesFlag = Annotated[bool, Option("--yes", "-y", help="Don't ask first.")]
 Tags = Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only jobs submitted with this tag.")]
 Datasets = Annotated[list[str] | None, Option("--dataset", metavar="NAME", help="Only this dataset. Repeatable.")]

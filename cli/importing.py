@@ -1,12 +1,13 @@
 """Brings a built-in dataset into a study, from the user's copy or from its publisher."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.progress import DownloadColumn, TimeRemainingColumn, TransferSpeedColumn
 
-from ..core.datasets import Source
-from ..core.download import UnreachableError, download
+from ..core.datasets import Notice, Source
+from ..core.download import Remote, UnreachableError, download
 from ..core.errors import BdxError
 from ..core.recordings import Dataset, Recording
 from ..report.text import counted
@@ -14,44 +15,61 @@ from ..store import datasets
 from ..store.database import Database
 from .output import progress_bar, say
 
+MOST_PROBLEMS = 20
+
 
 def terms(source: Source) -> str:
-    return f"{source.name} ({source.title}; {sum(r.size for r in source.remotes) / 1e9:.1f} GB; {source.licence})"
+    return f"{source.name} ({source.title}; {source.terms})"
 
 
 def add(database: Database, source: Source, paths: list[Path], cache: Path) -> tuple[list[Dataset], int]:
     """Add to what the study has of the source. Returns its datasets, and how many files were bad."""
-    problems: list[BdxError] = []
+    problems: list[str] = []
     if source.remotes and not paths:
-        say(f"Downloading {terms(source)}.")
-        paths = list(_download(source, cache / "downloads" / source.name, problems))
+        folder = cache / "downloads" / source.name
+        say(f"Downloading {terms(source)} to {folder}.")
+        try:
+            for path in _download(source.remotes(), folder, problems):
+                paths = [*paths, path]
+        except UnreachableError as error:
+            problems.append(f"{error} The same command resumes; `bdx data add {source.name} PATH` reads a copy.")
     found: dict[str, Recording] = {}
+    notices: dict[str, list[str]] = defaultdict(list)
     with progress_bar() as bar:
         task = bar.add_task("Reading", total=None)
-        for signal in source.signals(paths):
-            if isinstance(signal, BdxError):
-                problems.append(signal)
+        for item in source.signals(paths):
+            if isinstance(item, BdxError):
+                problems.append(str(item))
+            elif isinstance(item, Notice):
+                notices[item.message].append(item.file)
+            elif found.setdefault(item.recording.name, item.recording) != item.recording:
+                problems.append(f"Two different files are both {item.recording.name}. The first was taken.")
             else:
-                datasets.store_signal(database, signal)
-                found[signal.recording.name] = signal.recording
+                datasets.store_signal(database, item)
                 bar.update(task, description=f"Read {counted(len(found), 'recording')}")
-    for problem in dict.fromkeys(map(str, problems)):
+    for message, files in notices.items():
+        say(f"{message} {', '.join(files[:3])}{f' and {len(files) - 3} more' if files[3:] else ''}".strip(), "yellow")
+    problems = list(dict.fromkeys(problems))
+    for problem in problems[:MOST_PROBLEMS]:
         say(problem, "red")
+    if problems[MOST_PROBLEMS:]:
+        say(f"And {counted(len(problems) - MOST_PROBLEMS, 'more bad file')}.", "red")
     if not (found or problems):
-        raise BdxError(f"{', '.join(map(str, paths))} holds no file of {source.name}.")
+        raise BdxError(f"{', '.join(map(str, paths))} holds no usable file of {source.name}.")
     return (datasets.extend(database, source, found) if found else []), len(problems)
 
 
-def _download(source: Source, folder: Path, problems: list[BdxError]) -> Iterator[Path]:
+def _download(remotes: Sequence[Remote], folder: Path, problems: list[str]) -> Iterator[Path]:
     with progress_bar(DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()) as bar:
-        task, before = bar.add_task(source.name, total=sum(remote.size for remote in source.remotes)), 0
-        for remote in source.remotes:
+        task, before = bar.add_task("", total=sum(remote.size or 0 for remote in remotes) or None), 0
+        for number, remote in enumerate(remotes, 1):
+            bar.update(task, description=f"File {number} of {len(remotes)}")
             try:
-                yield download(remote, folder, lambda here, before=before: bar.update(task, completed=before + here))
-            except UnreachableError as error:
-                advice = f"The same command resumes, and `bdx data add {source.name} PATH` reads a copy of your own."
-                problems.append(BdxError(f"{error} {advice}"))
-                return
+                path = download(remote, folder, lambda here, before=before: bar.update(task, completed=before + here))
+            except UnreachableError:
+                raise
             except BdxError as error:
-                problems.append(error)
-            before += remote.size
+                problems.append(str(error))
+            else:
+                before += path.stat().st_size
+                yield path

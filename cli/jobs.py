@@ -48,6 +48,7 @@ def retry(
     model: flags.Models = None,
     submission: flags.SubmissionFlag = None,
     detach: Annotated[bool, Option("--detach", help="Only queue the jobs.")] = False,
+    allow_code: flags.AllowCodeFlag = False,
     database: flags.DatabaseFlag = None,
     broker: flags.BrokerFlag = None,
     cache: flags.CacheFlag = None,
@@ -73,5 +74,5 @@ def retry(
         again = submissions.retry(study, selection)
         say(f"Queued {counted(len(again), 'job')} again.")
         if again:
-            options = replace(local_options(cache, None), selection=Selection(jobs=again))
+            options = replace(local_options(cache, None), selection=Selection(jobs=again), allow_code=allow_code)
             see_through(Run(study=study, options=options, broker=address, detach=detach))

@@ -16,7 +16,7 @@ def models() -> None:
     for model in read_catalogue().values():
         settings = model.settings()
         try:
-            cost = cost_of(model, Task(classes=CLASSES, rate=RATE, settings=settings))
+            cost = cost_of(model.load(), Task(classes=CLASSES, rate=RATE, settings=settings))
             figures = [f"{cost.parameters:,}", f"{cost.flops / 1e6:,.1f}"]
         except Exception as error:  # one broken plug-in shouldn't hide the rest
             say(f"Can't count {model.name}. {type(error).__name__}: {error}", "yellow")

@@ -10,26 +10,35 @@ from ..core.errors import UsageError
 from . import flags
 
 if TYPE_CHECKING:
-    from ..core.planning import Plan
     from ..store.database import Database
 
 
 def submit(
-    grid: Annotated[str | None, Option(metavar="NAME", help="all, demo, or a TOML file.")] = None,
+    grid: Annotated[
+        str | None,
+        Option(metavar="NAME", help="all, demo, paper-cwt, paper-qucnn, paderborn-transfer, or a TOML file."),
+    ] = None,
     dataset: Annotated[list[str] | None, Option(metavar="NAME", help="Repeatable. Default: all in the study.")] = None,
-    model: Annotated[list[str] | None, Option(metavar="NAME", help="Repeatable. Default: all.")] = None,
+    model: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Or a file, like ./net.py:Net. Repeatable. Default: all.")
+    ] = None,
     protocol: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="window, time, recording, condition, paper or bearing (the default). Repeatable."),
+        Option(
+            metavar="NAME", help="bearing (the default), window, time, recording, condition, transfer, full or paper."
+        ),
     ] = None,
+    test_on: Annotated[str | None, Option(metavar="NAME", help="Test on this other dataset.")] = None,
     folds: Annotated[int | None, Option(min=1, metavar="N", help="The first N. Default: 5, or 20 for bearing.")] = None,
     seeds: Annotated[int | None, Option(min=1, metavar="N", help="Train each fold N times. Default: 1.")] = None,
     settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="For each model that has it. Repeatable.")
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="For each model that has it. A,B sweeps it. Repeatable."),
     ] = None,
     tag: Annotated[str | None, Option(metavar="TAG", help="Names the submission, and keeps it from prune.")] = None,
     priority: Annotated[int, Option(min=-1000, max=1000, metavar="N", help="Higher runs first.")] = 0,
     dry_run: Annotated[bool, Option("--dry-run", help="List the jobs, and change nothing.")] = False,
+    debug: Annotated[bool, Option("--debug", help="Run the first job in this process, and store nothing.")] = False,
     detach: Annotated[bool, Option("--detach", help="Only queue the jobs.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Download missing public datasets without asking.")] = False,
     device: flags.DeviceFlag = None,
@@ -46,13 +55,15 @@ def submit(
     bdx submit --grid all --folds 1 --set epochs=1
     bdx submit --dataset cwru/12k --model wdcnn --model majority --folds 20
     """
-    from ..core import planning
     from ..core.catalogue import read_catalogue
-    from ..core.grids import Grid, read_grid
+    from ..core.choices import Flags, choose
+    from ..core.grids import read_grid
+    from ..core.planning import plan
     from ..report.text import counted
     from ..store import submissions
     from ..store.progress import progress
     from ..store.selection import Selection
+    from . import rehearsing
     from .choosing import Chooser
     from .following import Run, see_through
     from .output import say
@@ -60,78 +71,68 @@ def submit(
 
     if not (grid or dataset or model):
         raise UsageError("Say what to run: --grid demo, --grid all, or --dataset and --model.")
-    wanted = planning.Flags(
+    if debug and detach:
+        raise UsageError("--debug runs a job here, and --detach only queues. Choose one.")
+    wanted = Flags(
         datasets=dataset or (),
         models=model or (),
         protocols=protocol or (),
+        test_on=test_on,
         folds=folds,
         seeds=seeds,
         settings=_assignments(settings or ()),
     )
-    chosen = read_grid(grid) if grid else Grid(protocols=protocol or Grid().protocols)
-    if (dataset and protocol) or not grid:
-        # What is asked for by name is refused. What only a wildcard brings in is skipped.
-        chosen = chosen.model_copy(update={"skip_unsupported": not dataset})
-    catalogue = read_catalogue()
-    planning.resolve_settings(chosen, wanted, planning.choose(chosen, wanted, catalogue)[0], catalogue)  # fail early
-    names = planning.narrow("dataset", chosen.datasets, wanted.datasets)
+    base = read_grid(grid) if grid else None
+    choices = choose(base, wanted, read_catalogue())
     address = flags.broker_address(broker)
-    if device and (address or detach):
+    if device and (address or detach) and not debug:
         raise UsageError("--device is for jobs that run here. Give it to `bdx worker` instead.")
     options = local_options(cache, device)
     with flags.open_study(database, create=not dry_run) as study:
-        if chosen.description:
-            say(chosen.description)
-        present = Chooser(study=study, cache=options.cache, yes=yes, dry_run=dry_run).choose(names)
-        plan = planning.plan(chosen, wanted, present, catalogue)
-        for note in plan.notes:
+        if base and base.description:
+            say(base.description)
+        chooser = Chooser(study=study, cache=options.cache, yes=yes, dry_run=dry_run)
+        present = chooser.choose(choices.datasets, skip_missing=choices.skip_unsupported and not dataset)
+        planned = plan(choices, present, chooser.choose([choices.test_on])[0] if choices.test_on else None)
+        for note in planned.notes:
             say(note, "yellow")
         if dry_run:
-            _list_jobs(study, plan)
-            return
-        request = {"grid": chosen.model_dump(mode="json"), "flags": asdict(wanted)}
-        number = submissions.submit(
-            study, submissions.Submission(plan=plan, request=request, tag=tag, priority=priority)
-        )
-        selection = Selection(submission=number)
-        say(f"Submission {number}: {counted(len(plan), 'job')}, {progress(study, selection).unfinished:,} to run.")
-        run = Run(study=study, options=replace(options, selection=selection), broker=address, detach=detach)
-        see_through(run, lambda: _print_table(study, number))
+            rehearsing.list_jobs(study, planned)
+        elif debug:
+            rehearsing.debug(study, planned, device[0] if device else "cpu")
+        else:
+            request = {"grid": base and base.model_dump(mode="json"), "flags": asdict(wanted)}
+            number = submissions.submit(
+                study, submissions.Submission(plan=planned, request=request, tag=tag, priority=priority)
+            )
+            selection = Selection(submission=number)
+            left = progress(study, selection).unfinished
+            say(f"Submission {number}: {counted(len(planned), 'job')}, {left:,} to run.")
+            # The only stored source in this selection is what this command has just stored.
+            options = replace(options, selection=selection, allow_code=True)
+            see_through(
+                Run(study=study, options=options, broker=address, detach=detach), lambda: _print_table(study, number)
+            )
 
 
-def _assignments(given: Sequence[str]) -> dict[str, str]:
-    settings = {}
+def _assignments(given: Sequence[str]) -> dict[str, list[str]]:
+    settings: dict[str, list[str]] = {}
     for assignment in given:
         name, _, value = (part.strip() for part in assignment.partition("="))
-        if not (name and value):
-            raise UsageError(f"Can't read --set {assignment}. Write it like --set epochs=5.")
-        if settings.setdefault(name.replace("-", "_"), value) != value:
-            raise UsageError(f"--set gives {name} two values. Submit each on its own.")
+        values = [part.strip(" '\"") for part in value.removeprefix("[").removesuffix("]").split(",")]
+        if not (name and all(values)):
+            raise UsageError(f"Can't read --set {assignment}. Write it like --set epochs=5, or epochs=5,10 to sweep.")
+        if settings.setdefault(name.replace("-", "_"), values) != values:
+            raise UsageError(f"--set names {name} twice. To sweep it, write --set {name}=A,B.")
     return settings
-
-
-def _list_jobs(study: "Database", plan: "Plan") -> None:
-    from ..report.text import counted
-    from ..store.submissions import states
-    from .output import say
-
-    known = states(study, plan)
-    rows = [("dataset", "model", "protocol", "fold", "seed", "state")]
-    for job in plan.jobs():
-        setup = job.setup
-        state = known.get((setup.digest, job.fold, job.seed), "new")
-        rows.append((setup.dataset.name, setup.model.name, setup.protocol.name, str(job.fold), str(job.seed), state))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
-    say(f"{counted(len(plan), 'job')}, {sum(row[-1] == 'new' for row in rows):,} new. Nothing was queued.")
 
 
 def _print_table(study: "Database", submission: int) -> None:
     from ..report.cells import cells_of
-    from ..report.comparison import comparison
+    from ..report.comparison import Extras, comparison
     from ..store.results import stored_setups
     from ..store.selection import Selection
     from .output import say, show
 
     say("")
-    show(comparison(cells_of(stored_setups(study, Selection(submission=submission)))))
+    show(comparison(cells_of(stored_setups(study, Selection(submission=submission))), Extras()))

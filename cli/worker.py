@@ -36,6 +36,7 @@ def worker(
     pack: Annotated[
         int | None, Option(min=1, max=20, metavar="N", help="Jobs claimed at once. Default: 20 on a GPU, else 1.")
     ] = None,
+    allow_code: flags.AllowCodeFlag = False,
     plain_steps: Annotated[bool, Option("--plain-steps", help="Use no CUDA graphs.")] = False,
     lease: Annotated[
         float, Option(min=1, metavar="SECONDS", help="Its jobs pass to others after it is silent this long.")
@@ -67,6 +68,7 @@ def worker(
         trainers=trainers,
         pack=pack,
         graphs=not plain_steps,
+        allow_code=allow_code,
         lease=lease,
         stall_limit=stall_limit,
         poll=lease / 4 if address else 1,

@@ -4,9 +4,15 @@ import logging
 import os
 import uuid
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+
+from .errors import BdxError
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +37,30 @@ class Cache:
         data = make()
         self._put(path, data)
         return data
+
+    def mapped(self, key: str, parts: Iterable[bytes], waiting: Callable[[], None]) -> NDArray[np.uint8]:
+        """An entry too large to hold, mapped from disk. One process writes it while the others call `waiting`."""
+        path, partial = self.folder / key, self.folder / f"{uuid.uuid4().hex}.part"
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with _locked(f"{path}.lock", waiting):
+                with suppress(FileNotFoundError):
+                    os.utime(path)
+                    return np.memmap(path, mode="r")
+                with partial.open("w+b") as file:
+                    file.writelines(parts)
+                    file.flush()
+                    os.fsync(file.fileno())  # it has no checksum, so it must be whole before it has its name
+                    array = np.memmap(file, mode="r")
+                with suppress(OSError):
+                    partial.replace(path)
+                    self._trim()
+                return array
+        except OSError as error:
+            with suppress(OSError):
+                partial.unlink()
+            advice = "Free some space, or set BDX_CACHE to a larger disk."
+            raise BdxError(f"These inputs need room in {self.folder}: {error.strerror}. {advice}") from error
 
     def _put(self, path: Path, data: bytes) -> None:
         partial = path.with_name(f"{uuid.uuid4().hex}.part")
@@ -61,6 +91,13 @@ class Cache:
             kept += size
             if kept > self.limit * 0.9:
                 path.unlink(missing_ok=True)
+
+
+def _locked(path: str, waiting: Callable[[], None]) -> AbstractContextManager[object]:
+    while True:
+        with suppress(Timeout):
+            return FileLock(path).acquire(timeout=0.5)
+        waiting()
 
 
 def _checksum(data: bytes) -> bytes:

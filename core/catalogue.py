@@ -1,13 +1,17 @@
 """Finds the models, and resolves their settings, without importing torch."""
 
 import ast
-from collections.abc import Iterator, Mapping
+import linecache
+import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module, metadata, util
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError, create_model
+from pydantic import TypeAdapter, ValidationError, create_model
 
 from . import models
 from .errors import BdxError, UsageError, unknown
@@ -30,8 +34,14 @@ class Model:
     """What a model's class declares. `bdx.core.network.Classifier` says what each field means."""
 
     name: str
-    module: str
+    module: str | None
+    """None for one that isn't installed, and is run from its source."""
     attribute: str
+    file: str
+    own: bool
+    """Whether it is a user's, not built in."""
+    portable: bool
+    """Whether its source is a whole file that a worker could run without installing it."""
     trains: bool
     source: str
     digest: str
@@ -42,7 +52,7 @@ class Model:
     shortest_window: int = 0
 
     def load(self) -> "type[Classifier]":
-        return getattr(import_module(self.module), self.attribute)
+        return getattr(import_module(self.module) if self.module else _run(self.source, self.file), self.attribute)
 
     def settings(self, changes: Mapping[str, object] | None = None) -> Settings:
         """The model's defaults with `changes` made, all of them checked."""
@@ -75,7 +85,8 @@ def read_catalogue() -> dict[str, Model]:
     """The built-in models and those of installed plug-ins, as their files are now."""
     catalogue: dict[str, Model] = {}
     for module, path in _modules().items():
-        for model in _models_in(module, SourceFile(path)):
+        file = SourceFile.read(path)
+        for model in filter(None, (_model_of(file, definition.name, module) for definition in file.classes())):
             if model.name in catalogue:
                 raise BdxError(f"Two models are named {model.name}: in {catalogue[model.name].module} and {module}.")
             catalogue[model.name] = model
@@ -89,6 +100,38 @@ def model_named(name: str, catalogue: Mapping[str, Model] | None = None) -> Mode
     return catalogue[name]
 
 
+def is_path(name: str) -> bool:
+    return name.endswith(".py") or name.rpartition(":")[0].endswith(".py")
+
+
+def model_at(name: str) -> Model:
+    """A user's model, named like `./net.py:Net`. A file with one model needs no class name."""
+    path, _, attribute = (name, "", "") if name.endswith(".py") else name.rpartition(":")
+    if not (file := Path(path).expanduser().absolute()).is_file():
+        raise UsageError(f"There is no file {path}.")
+    try:
+        source = SourceFile.read(file)
+        found = {model.attribute: model for part in source.classes() if (model := _model_of(source, part.name, None))}
+    except BdxError as error:
+        raise UsageError(str(error)) from error
+    if not attribute and len(found) == 1:
+        (attribute,) = found
+    if attribute not in found:
+        advice = "A model derives from bdx.core.network.Network, and is named like ./net.py:Net."
+        raise unknown(f"model in {path}:", attribute, found, advice)
+    for module in source.local_imports():
+        raise UsageError(f"{path} imports {module} from beside it, but only the one file goes to the workers.")
+    return found[attribute]
+
+
+def model_from(source: str, attribute: str, expected: str) -> Model:
+    """A model from the source that a study has stored under the digest `expected`."""
+    model = _model_of(SourceFile(Path(f"<stored {expected[:8]}>", f"{attribute}.py"), source), attribute, None)
+    if not model or model.digest != expected:
+        raise BdxError(f"The stored source of {attribute} doesn't match its digest.")
+    return model
+
+
 def _modules() -> dict[str, Path]:
     found = {f"{models.__name__}.{path.stem}": path for path in Path(models.__file__).parent.glob("[!_.]*.py")}
     for entry in metadata.entry_points(group=ENTRY_POINTS):
@@ -99,22 +142,52 @@ def _modules() -> dict[str, Path]:
     return found
 
 
-def _models_in(module: str, file: SourceFile) -> Iterator[Model]:
-    for definition in file.classes():
-        lineage = file.lineage(definition.name)
-        if not ({"Network", "Estimator"} & set(lineage) and literals(definition, frozenset({"name"}))):
-            continue
-        declared: dict[str, Any] = {"defaults": {}}
+def _model_of(file: SourceFile, attribute: str, module: str | None) -> Model | None:
+    lineage = file.lineage(attribute)
+    if not (isinstance(lineage[0], ast.ClassDef) and {"Network", "Estimator"} & set(lineage)):
+        return None
+    name = literals(lineage[0], frozenset({"name"})).get("name", None if module else attribute)
+    if name is None:
+        return None
+    own = not (module or "").startswith(models.__name__)
+    portable = own and not file.local_imports()
+    needed = file.needed_by(attribute)
+    declared: dict[str, Any] = {"defaults": {}}
+    try:
         for ancestor in reversed(lineage):
             if isinstance(ancestor, ast.ClassDef):
-                own: dict[str, Any] = literals(ancestor, _DECLARED)
-                declared |= own | {"defaults": declared["defaults"] | own.get("defaults", {})}
-        needed = file.needed_by(definition.name)
-        yield Model(
-            **declared,
-            module=module,
-            attribute=definition.name,
-            trains="Network" in lineage,
-            source="\n".join(map(ast.unparse, needed)),
-            digest=digest(REVISION, canonical(needed)),
+                stated = literals(ancestor, _DECLARED)
+                declared |= stated | {
+                    "defaults": declared["defaults"] | _DEFAULTS.validate_python(stated.get("defaults", {}))
+                }
+        return _MODEL.validate_python(
+            declared
+            | {
+                "name": name,
+                "module": module,
+                "attribute": attribute,
+                "file": str(file.path),
+                "own": own,
+                "portable": portable,
+                "trains": "Network" in lineage,
+                "source": file.text if portable else "\n".join(map(ast.unparse, needed)),
+                "digest": digest(REVISION, attribute, canonical(needed)),
+            }
         )
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BdxError(f"{file.path}: {attribute} declares {first['input']!r}: {first['msg']}.") from error
+
+
+@cache
+def _run(source: str, file: str) -> ModuleType:
+    module = ModuleType(f"bdx_model_{digest(source)[:16]}")
+    sys.modules[module.__name__] = module
+    module.__file__ = file
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)  # for tracebacks
+    exec(compile(source, file, "exec"), vars(module))
+    return module
+
+
+_MODEL = TypeAdapter(Model)
+_DEFAULTS = TypeAdapter(dict[str, Value])

@@ -24,6 +24,7 @@ def unknown(kind: str, name: str, choices: Iterable[str], advice: str = "") -> U
     """The error for a wrong name, with the nearest one and all that are valid."""
     valid = sorted(choices)
     parts = [f"Unknown {kind} {name!r}."]
-    parts += [f"Did you mean {near}?" for near in get_close_matches(name.lower(), valid, n=1)]
+    folded = {choice.lower(): choice for choice in valid}
+    parts += [f"Did you mean {folded[near]}?" for near in get_close_matches(name.lower(), folded, n=1)]
     parts.append(f"Choose from: {', '.join(valid)}." if valid else "There are none to choose from.")
     return UsageError(" ".join([*parts, advice]).strip())

@@ -11,6 +11,7 @@ from .metrics import Scores
 from .protocols import Protocol
 from .recordings import Dataset
 from .settings import Settings
+from .transfer import Transfer
 from .windows import Windows
 
 
@@ -22,15 +23,19 @@ class Setup:
     model: Model
     protocol: Protocol
     settings: Settings
+    test_dataset: Dataset | None = None
+    """Under the protocol `transfer`."""
 
     @cached_property
     def digest(self) -> str:
-        data, model = self.dataset, self.model
-        return digest(data.name, data.digest, model.name, model.digest, self.protocol.name, self.settings.flat())
+        data = [(dataset.name, dataset.digest) for dataset in (self.dataset, self.test_dataset) if dataset]
+        return digest(data, self.model.name, self.model.digest, self.protocol.name, self.settings.flat())
 
     @cached_property
     def windows(self) -> Windows:
-        return Windows(self.dataset, self.settings.input.length(self.dataset.rate))
+        """Of the dataset, and of the one that it is tested on."""
+        data = Transfer.between(self.dataset, self.test_dataset) if self.test_dataset else self.dataset
+        return Windows(data, self.settings.input.length(data.rate))
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,10 @@ class Job:
     setup: Setup
     fold: int = 0
     seed: int = 0
+
+    @property
+    def is_first(self) -> bool:
+        return self.fold == self.seed == 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,16 +58,34 @@ class Epoch:
     validation_loss: float
     validation_accuracy: float
 
+    def __str__(self) -> str:
+        return (
+            f"Epoch {self.number}: loss {self.train_loss:.4f}, "
+            f"validation loss {self.validation_loss:.4f} and accuracy {self.validation_accuracy:.1%}"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cost:
+    parameters: int
+    flops: int
+    """Of the network's matrix products and convolutions for one window, at two per multiply-add."""
+    latency_ms: dict[str, float]
+    """From samples to probabilities, for a whole batch, by its size."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    test: Scores
+    test: Scores | None
+    """None under the protocol `full`."""
     validation: Scores
     curve: list[Epoch]
     seconds: float
     provenance: Mapping[str, Any]
     """Versions, device, precision, and the size of each side of the split."""
+    cost: Cost | None = None
+    """Measured with a setup's first job."""
 
 
 Artifacts = Mapping[str, bytes]
-"""A job's `weights` and `predictions`, each a safetensors file."""
+"""A job's `weights`, `predictions` and, for a setup's first job, `embeddings`: each a safetensors file."""

@@ -44,6 +44,16 @@ def score(labels: Rows, probabilities: NDArray[np.floating], classes: Sequence[s
     )
 
 
+def class_rates(confusion: NDArray[np.integer]) -> dict[str, NDArray[np.float64]]:
+    """Each class against the rest, from one confusion matrix or a stack of them. NaN where undefined."""
+    hits = np.diagonal(confusion, axis1=-2, axis2=-1)
+    actual, predicted = confusion.sum(-1), confusion.sum(-2)
+    with np.errstate(invalid="ignore"):
+        precision, recall = hits / predicted, hits / actual
+        false_alarms = (predicted - hits) / (actual.sum(-1, keepdims=True) - actual)
+    return {"precision": precision, "recall": recall, "fpr": false_alarms, "fnr": 1 - recall, "fdr": 1 - precision}
+
+
 def auroc(present: NDArray[np.bool_], evidence: NDArray[np.floating]) -> float | None:
     """The chance that a positive has more evidence than a negative, with ties as a half."""
     positives, negatives = evidence[present], np.sort(evidence[~present])

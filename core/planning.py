@@ -1,144 +1,101 @@
-"""Expands a grid to its jobs, refusing what can't be run before anything is queued."""
+"""Expands choices to jobs, refusing what the data can't support before anything is queued."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from itertools import product
+from typing import NamedTuple
 
-from .catalogue import Model, model_named
-from .errors import UnsupportedError, UsageError, unknown
-from .grids import EVERY, PAPER, Grid
+from .choices import Choices
+from .errors import UnsupportedError, UsageError
+from .identity import digest
 from .jobs import Job, Setup
-from .protocols import PARTS, PROTOCOLS, Protocol, protocol_named
+from .protocols import FULL, PARTS, PROTOCOLS, TRANSFER, Protocol
 from .recordings import Dataset
-from .settings import Settings
 from .splits import split
+from .transfer import Transfer
 from .windows import Windows
 
 MOST_JOBS = 1_000_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Flags:
-    """What the command line says. With a grid, the names narrow it and the rest overrides it."""
-
-    datasets: Sequence[str] = ()
-    models: Sequence[str] = ()
-    protocols: Sequence[str] = ()
-    folds: int | None = None
-    seeds: int | None = None
-    settings: Mapping[str, object] | None = None
+class Part(NamedTuple):
+    setup: Setup
+    folds: int
+    sweep: str | None = None
+    """The same for the setups that compete for one cell."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    folds: list[tuple[Setup, int]]
-    """Each setup, and how many folds of it."""
+    parts: Sequence[Part]
     seeds: int
-    notes: list[str]
-    """What was skipped or cut short, and why."""
+    notes: Sequence[str] = ()
+    """What was skipped, cut short or left out, and why."""
 
     def __len__(self) -> int:
-        return self.seeds * sum(count for _, count in self.folds)
+        return self.seeds * sum(part.folds for part in self.parts)
+
+    @property
+    def setups(self) -> list[Setup]:
+        return [part.setup for part in self.parts]
 
     def jobs(self) -> Iterator[Job]:
         """In the order in which they run: the first fold of every setup, then the second."""
-        for seed in range(self.seeds):
-            for fold in range(max(count for _, count in self.folds)):
-                yield from (Job(setup, fold, seed) for setup, count in self.folds if fold < count)
+        for seed, fold in product(range(self.seeds), range(max(part.folds for part in self.parts))):
+            yield from (Job(part.setup, fold, seed) for part in self.parts if fold < part.folds)
 
 
-def narrow(kind: str, offered: Sequence[str], wanted: Sequence[str]) -> list[str]:
-    """The names that a grid offers, cut down to those wanted, if any are."""
-    if EVERY not in offered:
-        for name in wanted:
-            if name not in offered:
-                raise unknown(f"{kind} for this grid:", name, offered)
-    return list(dict.fromkeys(wanted or offered))
+def plan(choices: Choices, datasets: Sequence[Dataset], test_dataset: Dataset | None = None) -> Plan:
+    parts: list[Part] = []
+    notes: dict[str, dict[str, None]] = {}  # each with the models that it is about
+    objections: dict[tuple[str, str, int], str | None] = {}
 
+    def fits(setup: Setup) -> bool:
+        try:
+            key = (setup.dataset.name, setup.protocol.name, setup.settings.input.length(_rate(setup)))
+            if key not in objections:
+                objections[key] = _objection(setup.windows, setup.protocol)
+                notes.update((note, {}) for note in _remarks(setup) if not objections[key])
+            reason = objections[key]
+        except UnsupportedError as error:
+            reason = str(error)
+        if reason and not choices.skip_unsupported:
+            raise _refusal(setup, reason)
+        if reason:
+            skipped = f"Skipped {setup.dataset.name} under {setup.protocol.name}: {reason}"
+            notes.setdefault(skipped, {})[setup.model.name] = None
+        return not reason
 
-def plan(grid: Grid, flags: Flags, datasets: Sequence[Dataset], catalogue: Mapping[str, Model]) -> Plan:
-    models, protocols = choose(grid, flags, catalogue)
-    settings = resolve_settings(grid, flags, models, catalogue)
-    wanted_folds = flags.folds or grid.folds
-
-    @cache
-    def objection(position: int, protocol: Protocol, length: int) -> str | None:
-        return _objection(Windows(datasets[position], length), protocol)
-
-    pairs = [(model, protocol) for model in models for protocol in protocols[model.name]]
-    folds: list[tuple[Setup, int]] = []
-    notes: dict[str, list[str]] = {}
-    for position, dataset in enumerate(datasets):
-        for model, protocol in pairs:
-            setup = Setup(dataset=dataset, model=model, protocol=protocol, settings=settings[model.name])
-            try:
-                reason = objection(position, protocol, setup.windows.length)
-            except UnsupportedError as error:
-                reason = str(error)
-            if reason and not grid.skip_unsupported:
-                raise _refusal(setup, reason)
-            if reason:
-                notes.setdefault(f"Skipped {dataset.name} under {protocol.name}: {reason}", []).append(model.name)
+    for dataset, entrant in product(datasets, choices.entrants):
+        for protocol in entrant.protocols:
+            tested = test_dataset if protocol.name == TRANSFER else None
+            setups = (
+                Setup(dataset=dataset, test_dataset=tested, model=entrant.model, protocol=protocol, settings=settings)
+                for settings in entrant.candidates
+            )
+            if not (rivals := list(filter(fits, setups))):
                 continue
-            count = min(wanted_folds or protocol.folds, protocol.distinct_folds(dataset) or MOST_JOBS + 1)
-            if wanted_folds and count < min(wanted_folds, MOST_JOBS):
-                notes.setdefault(f"{dataset.name} has only {count} folds under {protocol.name}", [])
-            folds.append((setup, count))
+            folds = min(choices.folds or protocol.folds, protocol.distinct_folds(dataset) or MOST_JOBS + 1)
+            if choices.folds and folds < min(choices.folds, MOST_JOBS):
+                notes[f"{dataset.name} has only {folds} fold{'s' * (folds > 1)} under {protocol.name}"] = {}
+            sweep = digest(sorted(setup.digest for setup in rivals)) if len(rivals) > 1 else None
+            parts += [Part(setup, folds, sweep) for setup in rivals]
     said = [f"{note} ({', '.join(names)})." if 0 < len(names) < 3 else f"{note}." for note, names in notes.items()]
-    if not folds:
-        raise UsageError(" ".join(["Nothing can be run.", *said]))
-    planned = Plan(folds=folds, seeds=flags.seeds or grid.seeds, notes=said)
-    if planned.seeds > MOST_JOBS or len(planned) > MOST_JOBS:
+    if not parts:
+        raise UsageError("\n".join(["Nothing can be run.", *said]))
+    if choices.seeds * sum(part.folds for part in parts) > MOST_JOBS:
         raise UsageError(f"That is over {MOST_JOBS:,} jobs, the most that one submission takes.")
-    return planned
+    return Plan(parts=parts, seeds=choices.seeds, notes=said)
 
 
-def choose(grid: Grid, flags: Flags, catalogue: Mapping[str, Model]) -> tuple[list[Model], dict[str, list[Protocol]]]:
-    """The models, and the protocols of each."""
-    names = narrow("model", grid.models, flags.models)
-    models = list(catalogue.values()) if EVERY in names else [model_named(name, catalogue) for name in names]
-    # A model with no paper runs beside the others, or alone under what any model's paper uses.
-    used = {model.protocol for model in models} - {None} or {model.protocol for model in catalogue.values()}
-    papers = [name for name in PROTOCOLS if name in used]
-    for name in (*grid.protocols, *flags.protocols):
-        if name != PAPER:
-            protocol_named(name)
-    offered = {}
-    for model in models:
-        own = [model.protocol] if model.protocol else papers
-        offered[model.name] = [one for name in grid.protocols for one in (own if name == PAPER else [name])]
-    wanted = narrow(
-        "protocol",
-        list(dict.fromkeys(name for names in offered.values() for name in names)),
-        [one for name in flags.protocols for one in (papers if name == PAPER else [name])],
-    )
-    return models, {model: [protocol_named(name) for name in wanted if name in own] for model, own in offered.items()}
+def fitting_protocols(windows: Windows) -> list[str]:
+    """Of those that score a model within the one dataset."""
+    scoring = (protocol for name, protocol in PROTOCOLS.items() if name not in (TRANSFER, FULL))
+    return [protocol.name for protocol in scoring if not _objection(windows, protocol)]
 
 
-def resolve_settings(
-    grid: Grid, flags: Flags, models: Sequence[Model], catalogue: Mapping[str, Model]
-) -> dict[str, Settings]:
-    """Each model's settings. One that no model would read is refused, never ignored."""
-    tables = {name: value for name, value in grid.settings.items() if isinstance(value, dict)}
-    shared = {name: value for name, value in grid.settings.items() if name not in tables}
-    in_grid = list(catalogue) if EVERY in grid.models else grid.models
-    narrow("model", in_grid, list(tables))
-    _require_known(shared, [model_named(name, catalogue) for name in in_grid])
-    _require_known(flags.settings or {}, models)
-    resolved = {}
-    for model in models:
-        has = model.settings().flat()
-        changes = {name: value for name, value in shared.items() if name in has} | tables.get(model.name, {})
-        changes |= {name: value for name, value in (flags.settings or {}).items() if name in has}
-        resolved[model.name] = model.settings(changes)
-    return resolved
-
-
-def _require_known(names: Collection[str], models: Sequence[Model]) -> None:
-    known = {name for model in models for name in model.settings().flat()}
-    for name in names:
-        if name not in known:
-            raise unknown(f"setting of {models[0].name}" if len(models) == 1 else "setting", name, known)
+def _rate(setup: Setup) -> float:
+    return min(dataset.rate for dataset in (setup.dataset, setup.test_dataset) if dataset)
 
 
 def _objection(windows: Windows, protocol: Protocol) -> str | None:
@@ -150,14 +107,21 @@ def _objection(windows: Windows, protocol: Protocol) -> str | None:
     return None
 
 
-def fitting_protocols(windows: Windows) -> list[str]:
-    return [protocol.name for protocol in PROTOCOLS.values() if not _objection(windows, protocol)]
+def _remarks(setup: Setup) -> Iterator[str]:
+    both = setup.windows.dataset
+    if isinstance(both, Transfer) and setup.test_dataset:
+        if unknown := [label for label in setup.test_dataset.classes if label not in both.classes]:
+            yield f"{both.name}: the test leaves out {', '.join(unknown)}, which training lacks"
+        if shared := both.shared_bearings:
+            yield f"{both.name}: each bearing that is in both ({len(shared)}) goes to one side, anew for each fold"
+        if len(both.rates) > 1:
+            yield f"{both.name}: both are resampled to {both.rate:g} Hz"
 
 
 def _refusal(setup: Setup, reason: str) -> UnsupportedError:
     refused = f"{setup.model.name} can't run on {setup.dataset.name} under {setup.protocol.name}: {reason}."
     try:
-        fitting = fitting_protocols(setup.windows)
+        fitting = fitting_protocols(Windows(setup.dataset, setup.settings.input.length(setup.dataset.rate)))
     except UnsupportedError:
         return UnsupportedError(refused)
     return UnsupportedError(f"{refused} Protocols that fit: {', '.join(fitting) or 'none'}.")

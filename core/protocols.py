@@ -18,6 +18,8 @@ Sides = tuple[list[Recording], list[Recording]]
 """The recordings kept, and those held out. A recording may be on neither side."""
 Draw = Callable[[Sequence[Recording], RandomState, int], Sides]
 
+TRANSFER = "transfer"
+FULL = "full"
 PARTS = 5
 """`window` and `time` cut the windows into this many parts, and test on one."""
 VALIDATION_SHARE = 15 / 85
@@ -33,28 +35,33 @@ class Protocol:
     """The fields of a recording in which no value may be on both sides."""
     folds: int = 5
     test: Draw | None = None
-    """Holds out whole recordings. Without it, the protocol divides the windows of each."""
+    """Draws the test side from one dataset's whole recordings."""
     validation: tuple[Draw, ...] = ()
     """Ways to hold out whole recordings for validation, the strictest first."""
+
+    @property
+    def group(self) -> Group:
+        """What it holds out."""
+        return self.apart[0]
 
     def distinct_folds(self, dataset: Dataset) -> int | None:
         """How many folds exist, or None if there is always another."""
         if self.name == "condition":
             return len(_testable_conditions(dataset.recordings))
-        return PARTS if self.name == "time" else None
+        return {"time": PARTS, FULL: 1}.get(self.name)
 
     def require(self, dataset: Dataset) -> None:
         """Refuse a dataset that has too few groups to put one of every class on each side."""
         if len(dataset.classes) < 2:
-            raise UnsupportedError(f"it has only one class ({dataset.classes[0]})")
+            raise UnsupportedError(f"it has only one class ({''.join(dataset.classes)})")
+        if not self.test:
+            return
         for label, members in _grouped(dataset.recordings, lambda r: r.label).items():
-            if self.apart:
-                field = self.apart[0]
-                values = {getattr(recording, field) for recording in members}
-                if None in values:
-                    raise UnsupportedError(f"some {label} recordings state no {field}")
-                if len(values) < 2:
-                    raise UnsupportedError(f"class {label} has only one {field}")
+            values = {getattr(recording, self.group) for recording in members}
+            if None in values:
+                raise UnsupportedError(f"some {label} recordings state no {self.group}")
+            if len(values) < 2:
+                raise UnsupportedError(f"class {label} has only one {self.group}")
         if self.distinct_folds(dataset) == 0:
             raise UnsupportedError("no condition has every class")
 
@@ -136,6 +143,7 @@ def _strata(members: Sequence[Recording]) -> list[set[str]]:
 
 
 _MEASUREMENTS = _by_measurement(VALIDATION_SHARE)
+_BEARINGS_FIRST = (_by_bearing(VALIDATION_SHARE), _MEASUREMENTS)
 
 PROTOCOLS = {
     protocol.name: protocol
@@ -162,8 +170,15 @@ PROTOCOLS = {
             apart=("bearing", "measurement", "digest"),
             folds=20,
             test=_by_bearing(1 / 3),
-            validation=(_by_bearing(VALIDATION_SHARE), _MEASUREMENTS),
+            validation=_BEARINGS_FIRST,
         ),
+        Protocol(
+            name=TRANSFER,
+            shares="tested on the unseen bearings of another dataset",
+            apart=("bearing", "measurement", "digest"),
+            validation=_BEARINGS_FIRST,
+        ),
+        Protocol(name=FULL, shares="trained on everything, so not tested", folds=1),
     )
 }
 DEFAULT = "bearing"

@@ -4,7 +4,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import decode_source, find_spec
 from pathlib import Path
+from typing import Self
 
 from .errors import BdxError
 
@@ -14,14 +16,24 @@ _DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 @dataclass(frozen=True)
 class SourceFile:
     path: Path
+    text: str
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls(path, decode_source(path.read_bytes()))
+        except (SyntaxError, UnicodeError) as error:
+            raise BdxError(f"{path} is not UTF-8 text, as Python must be. Save it as UTF-8.") from error
 
     @cached_property
     def statements(self) -> list[ast.stmt]:
         """The file's top level, less its docstrings and with one name to an import."""
         try:
-            tree = ast.parse(self.path.read_bytes(), str(self.path))
+            tree = ast.parse(self.text, str(self.path))
         except SyntaxError as error:
             raise BdxError(f"{self.path}, line {error.lineno}: {error.msg}.") from error
+        except ValueError as error:
+            raise BdxError(f"{self.path}: {error}.") from error
         for node in ast.walk(tree):
             if isinstance(node, (ast.Module, *_DEFINITIONS)):
                 node.body = [part for part in node.body if not _is_docstring(part)] or [ast.Pass()]
@@ -29,6 +41,18 @@ class SourceFile:
 
     def classes(self) -> Iterator[ast.ClassDef]:
         return (statement for statement in self.statements if isinstance(statement, ast.ClassDef))
+
+    def local_imports(self) -> list[str]:
+        """The modules that it takes from its own folder or package."""
+        found = []
+        for node in (node for statement in self.statements for node in ast.walk(statement)):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                found.append("." * node.level + (node.module or node.names[0].name))
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                top = (getattr(node, "module", None) or node.names[0].name).partition(".")[0]
+                files = (self.path.with_name(f"{top}.py"), self.path.with_name(top) / "__init__.py")
+                found += [top] if any(map(Path.is_file, files)) and not find_spec(top) else []
+        return found
 
     def lineage(self, name: str) -> list[ast.ClassDef | str]:
         """A class, then its ancestors. One that is defined neither here nor in a sibling file is just a name."""
@@ -70,7 +94,7 @@ class SourceFile:
     def _sibling(self, statement: ast.ImportFrom) -> "SourceFile | None":
         module = statement.module or statement.names[0].name
         path = self.path.parent.joinpath(*module.split(".")).with_suffix(".py") if module != "*" else None
-        return SourceFile(path) if statement.level == 1 and path and path.is_file() else None
+        return SourceFile.read(path) if statement.level == 1 and path and path.is_file() else None
 
 
 def literals(definition: ast.ClassDef, names: frozenset[str]) -> dict[str, object]:

@@ -1,14 +1,15 @@
 """Turns a protocol's fold into rows of windows, and checks them for leaks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from .errors import BdxError, UnsupportedError
 from .identity import random_from
-from .protocols import PARTS, VALIDATION_SHARE, Protocol, hold_out
-from .recordings import Recording
+from .protocols import FULL, PARTS, VALIDATION_SHARE, Protocol, hold_out
+from .recordings import Dataset, Recording
+from .transfer import Transfer
 from .windows import Rows, Windows
 
 
@@ -22,21 +23,24 @@ class Split:
 def split(windows: Windows, protocol: Protocol, fold: int) -> Split:
     """One fold. It depends on the dataset, the protocol and its number, never on a model or a seed."""
     protocol.require(windows.dataset)
-    everything = np.arange(len(windows))
     choices: list[tuple[Rows, Rows]] = []  # of training and validation rows, the strictest first
-    if protocol.test:
-        sides = hold_out(protocol.test, windows.dataset.recordings, fold, "test")
-        if sides is None:
-            raise UnsupportedError(f"no choice of {protocol.apart[0]}s puts every class on both sides")
+    if sides := _whole_recordings(windows.dataset, protocol, fold):
         training, test = (_rows_of(windows, side) for side in sides)
+        tested = {recording.label for recording in sides[1]}
         for draw in protocol.validation:
             if inner := hold_out(draw, sides[0], fold, "validation"):
                 choices.append((_rows_of(windows, inner[0]), _rows_of(windows, inner[1])))
+                if not any(_missing_class(windows, rows) for rows in choices[-1]):
+                    break
     else:
         part = _stretches(windows) if protocol.name == "time" else _shuffled_parts(windows, fold // PARTS)
-        training, test = everything[part != fold % PARTS], everything[part == fold % PARTS]
-    for side, rows in (("test", test), ("training", training)):
-        if label := _missing_class(windows, rows):
+        training, test = np.flatnonzero(part != fold % PARTS), np.flatnonzero(part == fold % PARTS)
+        tested = None
+    for side, label in (
+        ("test", _missing_class(windows, test, tested)),
+        ("training", _missing_class(windows, training)),
+    ):
+        if label:
             raise UnsupportedError(
                 f"class {label} has too few windows of {windows.length} samples to put one on the {side} side"
             )
@@ -47,6 +51,24 @@ def split(windows: Windows, protocol: Protocol, fold: int) -> Split:
         if not (_missing_class(windows, train) or _missing_class(windows, validation)):
             return Split(train=np.sort(train), validation=np.sort(validation), test=test)
     raise UnsupportedError(f"a class has too few windows of {windows.length} samples to spare one for validation")
+
+
+def _whole_recordings(
+    dataset: Dataset, protocol: Protocol, fold: int
+) -> tuple[Sequence[Recording], Sequence[Recording]] | None:
+    """Training and test, unless the protocol divides each recording between them."""
+    if protocol.name == FULL:
+        return dataset.recordings, ()
+    if isinstance(dataset, Transfer):
+        training, test = dataset.sides(fold)
+        if len({r.label for r in test}) < 2 or len({r.label for r in training}) < len(dataset.classes):
+            raise UnsupportedError("the two datasets have too many bearings or measurements in common")
+        return training, test
+    if not protocol.test:
+        return None
+    if sides := hold_out(protocol.test, dataset.recordings, fold, "test"):
+        return sides
+    raise UnsupportedError(f"no choice of {protocol.group}s puts every class on both sides")
 
 
 def check(windows: Windows, protocol: Protocol, fold: Split) -> None:
@@ -80,9 +102,10 @@ def _rows_of(windows: Windows, recordings: Sequence[Recording]) -> Rows:
     return np.flatnonzero(wanted[windows.recording])
 
 
-def _missing_class(windows: Windows, rows: Rows) -> str | None:
+def _missing_class(windows: Windows, rows: Rows, among: Collection[str] | None = None) -> str | None:
     counts = np.bincount(windows.label[rows], minlength=len(windows.dataset.classes))
-    return windows.dataset.classes[counts.argmin()] if counts.min() == 0 else None
+    missing = (label for label, count in zip(windows.dataset.classes, counts, strict=True) if not count)
+    return next((label for label in missing if among is None or label in among), None)
 
 
 def _stretches(windows: Windows) -> Rows:

@@ -52,9 +52,18 @@ def obstacles(progress: Progress, workers: Sequence[Presence]) -> list[str]:
         if not (count := tally.counts[State.QUEUED]):
             continue
         willing = [worker for worker in workers if worker.submission_id in (None, *tally.submissions)]
-        able = [worker for worker in willing if tally.source in worker.models]
+        able = [
+            worker
+            for worker in willing
+            if tally.source in worker.models or (tally.portable and worker.runs_stored_code)
+        ]
         if not willing:
             stuck["no live worker takes them. Start one with `bdx worker`."] += count
+        elif not able and tally.portable:
+            cause = (
+                f"no live worker has this version of {tally.model}. `bdx worker --allow-code` runs its stored source."
+            )
+            stuck[cause] += count
         elif not able:
             cause = (
                 f"no live worker has this version of {tally.model}. "

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select, update
 
 from ..core.datasets import Source
 from ..core.errors import BdxError
-from ..core.recordings import Dataset, Recording, Signal, encode
+from ..core.recordings import Dataset, Recording, SampleSource, Signal, decode, encode
 from .database import Database
 from .schema import datasets, recordings, signals
 
@@ -32,6 +32,10 @@ def encoded_samples(database: Database, digest: str) -> bytes:
     if data is None:
         raise BdxError(f"The study has no recording with the hash {digest}.")
     return data
+
+
+def sample_source(database: Database) -> SampleSource:
+    return lambda digest: decode(encoded_samples(database, digest))
 
 
 def publish(database: Database, published: Sequence[Dataset]) -> None:

@@ -44,6 +44,7 @@ class Tally:
     model: str
     source: str
     """The digest of the model's source."""
+    portable: bool = False
     submissions: set[int] = field(default_factory=set)
     counts: Counter[str] = field(default_factory=Counter)
     seconds: float | None = None
@@ -86,13 +87,17 @@ def progress(database: Database, selection: Selection) -> Progress:
             .group_by(jobs.c.setup_id, jobs.c.state)
             .subquery()
         )
-        named = select(grouped, models.c.name, models.c.digest).join(setups, setups.c.id == grouped.c.setup_id)
+        named = select(grouped, *models.c["name", "digest", "portable_class"]).join(
+            setups, setups.c.id == grouped.c.setup_id
+        )
         rows = connection.execute(named.join(models)).all()
         running = _views(database, connection, selection, [State.RUNNING])
         owners = connection.execute(select(parts.c.setup_id, parts.c.submission_id)).all()
     tallies: dict[int, Tally] = {}
     for row in rows:
-        tally = tallies.setdefault(row.setup_id, Tally(model=row.name, source=row.digest))
+        tally = tallies.setdefault(
+            row.setup_id, Tally(model=row.name, source=row.digest, portable=bool(row.portable_class))
+        )
         tally.counts[row.state] = row.jobs
         if row.seconds is not None:
             tally.seconds = row.seconds

@@ -6,41 +6,19 @@ Each claim raises the job's attempt number, and every later write must match it.
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, and_, case, func, select, tuple_, update
 
+from ..core.catalogue import REVISION
 from ..core.jobs import Artifacts, Result
-from ..core.settings import Value
 from .addresses import scrub
 from .database import Database
+from .packs import Claimed, Pack, Ticket
 from .schema import State, artifacts, epochs, jobs, logs, models, results, setups, workers
 from .selection import Selection
 
 MOST_FAILURES = 3
 _ORDER = (jobs.c.priority.desc(), jobs.c.seed, jobs.c.fold, jobs.c.id)
-
-
-class Ticket(NamedTuple):
-    """The right to write one job's outcome."""
-
-    job: int
-    attempt: int
-
-
-class Claimed(NamedTuple):
-    ticket: Ticket
-    fold: int
-    seed: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class Pack:
-    dataset_id: int
-    model: str
-    protocol: str
-    settings: Mapping[str, Value]
-    jobs: Sequence[Claimed]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +27,7 @@ class Claimant:
     models: Collection[str]
     """The digests of the sources that it has."""
     lease: float
+    runs_stored_code: bool = False
     capacity: int = 1
     selection: Selection = field(default_factory=Selection)
 
@@ -99,15 +78,16 @@ def claim(database: Database, claimant: Claimant) -> Pack | None:
             alike = (jobs.c.setup_id == setup_id, jobs.c.pack_limit == pack_limit, jobs.c.priority == priority)
             rows += take(connection, _claimable(claimant).where(*alike), size - 1)
             connection.execute(update(jobs).where(jobs.c.id.in_([row[0] for row in rows])).values(pack_size=len(rows)))
-        query = select(setups.c.dataset_id, models.c.name, setups.c.protocol, setups.c.settings)
-        setup = connection.execute(query.join_from(setups, models).where(setups.c.id == setup_id)).one()
-    return Pack(
-        dataset_id=setup.dataset_id,
-        model=setup.name,
-        protocol=setup.protocol,
-        settings=setup.settings,
-        jobs=[Claimed(Ticket(job, attempt), fold, seed) for job, attempt, fold, seed, *_ in rows],
-    )
+        source = case((models.c.digest.not_in(claimant.models), models.c.source)).label("source")
+        query = select(
+            *setups.c["dataset_id", "test_dataset_id", "protocol", "settings"],
+            models.c.digest.label("model_digest"),
+            models.c.name.label("model"),
+            models.c.portable_class,
+            source,
+        )
+        setup = connection.execute(query.join_from(setups, models).where(setups.c.id == setup_id)).mappings().one()
+    return Pack(**setup, jobs=[Claimed(Ticket(job, attempt), fold, seed) for job, attempt, fold, seed, *_ in rows])
 
 
 def renew(database: Database, progress: Mapping[Ticket, float], lease: float) -> set[Ticket]:
@@ -128,19 +108,16 @@ def commit(database: Database, ticket: Ticket, result: Result, files: Artifacts,
             # If the reply to an earlier call was lost, the commit that is there is this one.
             own = (jobs.c.id == ticket.job, jobs.c.attempt == ticket.attempt, jobs.c.state == State.DONE)
             return connection.scalar(select(jobs.c.id).where(*own)) is not None
-        test, validation = result.test, result.validation
-        scores = {
-            "accuracy": test.accuracy,
-            "macro_f1": test.macro_f1,
-            "fault_auroc": test.fault_auroc,
-            "confusion": test.confusion,
-            "validation_loss": validation.loss,
-            "validation_accuracy": validation.accuracy,
-            "details": {"auroc_by_fault": test.auroc_by_fault, "loss": test.loss, "validation": asdict(validation)},
+        test = asdict(result.test) if result.test else {}
+        row = {name: test.pop(name, None) for name in ("accuracy", "macro_f1", "fault_auroc", "confusion")} | {
+            "validation_loss": result.validation.loss,
+            "validation_accuracy": result.validation.accuracy,
+            "seconds": result.seconds,
+            "details": test | {"validation": asdict(result.validation)},
+            "provenance": result.provenance,
+            "cost": result.cost and asdict(result.cost),
         }
-        connection.execute(
-            results.insert(), job | scores | {"seconds": result.seconds, "provenance": result.provenance}
-        )
+        connection.execute(results.insert(), job | row)
         if result.curve:
             connection.execute(epochs.insert(), [job | asdict(epoch) for epoch in result.curve])
         connection.execute(artifacts.insert(), [job | {"kind": kind, "data": data} for kind, data in files.items()])
@@ -188,7 +165,10 @@ def has_unfinished(database: Database, claimant: Claimant) -> bool:
 
 
 def _claimable(claimant: Claimant, states: Sequence[State] = (State.QUEUED,)) -> Select[int]:
-    runnable = select(setups.c.id).join(models).where(models.c.digest.in_(claimant.models))
+    known = models.c.digest.in_(claimant.models)
+    if claimant.runs_stored_code:
+        known |= models.c.portable_class.is_not(None) & (models.c.revision == REVISION)
+    runnable = select(setups.c.id).join(models).where(known)
     state = jobs.c.state == states[0] if len(states) == 1 else jobs.c.state.in_(states)
     # The sum keeps both planners on the queue's index, in order, where they would sort every job.
     return select(jobs.c.id).where(state, (jobs.c.setup_id + 0).in_(runnable), claimant.selection.where())

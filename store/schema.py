@@ -98,11 +98,13 @@ recordings = _table(
 
 models = _table(
     "models",
-    "One version of a model's source.",
+    "One version of a model's source. With `portable_class`, it is a whole file that a worker may run.",
     _id(),
     _needed("name", Text),
     _needed("digest", Text, unique=True),
+    _needed("revision", Integer),
     _needed("source", Text),
+    Column("portable_class", Text),
 )
 
 setups = _table(
@@ -128,6 +130,7 @@ workers = _table(
     _needed("device", Text),
     _needed("hardware", Text),
     _needed("models", JSON),
+    _needed("runs_stored_code", Boolean),
     Column("submission_id", Integer),
     Column("note", Text),
     _needed("alive_until", Double),
@@ -168,7 +171,7 @@ submissions = _table(
 
 parts = _table(
     "submission_parts",
-    "A submission's jobs: the first `folds` and `seeds` of each of its setups.",
+    "A submission's jobs: the first `folds` and `seeds` of each of its setups. Those with one `sweep` are one cell.",
     _part_of("submission_id", "submissions.id", primary_key=True),
     _part_of("setup_id", "setups.id", primary_key=True, index=True),
     _needed("folds", Integer),
@@ -189,6 +192,7 @@ results = _table(
     Column("confusion", JSON(none_as_null=True)),
     _needed("details", JSON),
     _needed("provenance", JSON),
+    Column("cost", JSON(none_as_null=True)),
 )
 
 epochs = _table(
@@ -203,7 +207,7 @@ epochs = _table(
 
 artifacts = _table(
     "artifacts",
-    "A job's `weights` and `predictions`, as safetensors.",
+    "A job's `weights`, `predictions` and `embeddings`, as safetensors.",
     _part_of("job_id", "jobs.id", primary_key=True),
     Column("kind", Text, primary_key=True),
     _needed("data", LargeBinary),

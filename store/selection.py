@@ -41,13 +41,19 @@ class Selection:
         conditions: list[ColumnElement[bool]] = []
         if self.jobs:
             conditions.append(jobs.c.id.in_(_numbers(self.jobs)))
-        if self.submission is not None:
-            conditions.append(submitted(parts.c.submission_id == self.submission))
-        if self.tags:
-            conditions.append(submitted(parts.c.submission_id.in_(self._tagged())))
+        if self.tags or self.submission is not None:
+            conditions.append(submitted(self.parts()))
         if self.datasets or self.models or self.protocols:
             conditions.append(jobs.c.setup_id.in_(self._setups()))
         return and_(true(), *conditions)
+
+    def parts(self) -> ColumnElement[bool]:
+        """A condition on the table of submissions' parts."""
+        tagged = select(submissions.c.id).where(submissions.c.tag.in_(self.tags))
+        return and_(
+            true() if self.submission is None else parts.c.submission_id == self.submission,
+            parts.c.submission_id.in_(tagged) if self.tags else true(),
+        )
 
     def check(self, connection: Connection) -> None:
         """Refuse a name that the study doesn't have, which would otherwise just match nothing."""
@@ -68,9 +74,6 @@ class Selection:
             for number in numbers:
                 if number not in found:
                     raise UsageError(f"This study has no {kind} {number}. `bdx status --jobs` lists its jobs.")
-
-    def _tagged(self) -> Select[int]:
-        return select(submissions.c.id).where(submissions.c.tag.in_(self.tags))
 
     def _setups(self) -> Select[int]:
         query = select(setups.c.id).select_from(DESCRIBED).correlate(None)

@@ -6,9 +6,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select, update
 
+from ..core.catalogue import REVISION
 from ..core.errors import BdxError
 from ..core.jobs import Setup
 from ..core.planning import Plan
+from ..core.recordings import Dataset
 from . import datasets
 from .database import Database
 from .schema import State, jobs, models, parts, setups, submissions
@@ -34,12 +36,18 @@ def submit(database: Database, submission: Submission) -> int:
     with database.restructure() as connection:
         new = submissions.insert().values(tag=submission.tag, request=submission.request, created_at=database.now)
         number = connection.scalars(new.returning(submissions.c.id)).one()
-        setup_ids = {setup.digest: _store_setup(connection, setup) for setup, _ in plan.folds}
+        setup_ids = {setup.digest: _store_setup(connection, setup) for setup in plan.setups}
         connection.execute(
             parts.insert(),
             [
-                {"submission_id": number, "setup_id": setup_ids[setup.digest], "folds": folds, "seeds": plan.seeds}
-                for setup, folds in plan.folds
+                {
+                    "submission_id": number,
+                    "setup_id": setup_ids[setup.digest],
+                    "folds": folds,
+                    "seeds": plan.seeds,
+                    "sweep": sweep,
+                }
+                for setup, folds, sweep in plan.parts
             ],
         )
         known = _states(connection, plan)
@@ -82,21 +90,28 @@ def retry(database: Database, selection: Selection) -> list[int]:
 
 def _states(connection: Connection, plan: Plan) -> dict[JobKey, str]:
     query = select(setups.c.digest, jobs.c.fold, jobs.c.seed, jobs.c.state).join_from(jobs, setups)
-    rows = connection.execute(query.where(setups.c.digest.in_([setup.digest for setup, _ in plan.folds])))
+    rows = connection.execute(query.where(setups.c.digest.in_([setup.digest for setup in plan.setups])))
     return {(digest, fold, seed): state for digest, fold, seed, state in rows}
 
 
 def _store_setup(connection: Connection, setup: Setup) -> int:
-    dataset_id = datasets.find(connection, setup.dataset)
-    if dataset_id is None:
-        raise BdxError(f"The dataset {setup.dataset.name} is no longer in the study. Add it again.")
+    def stored(dataset: Dataset) -> int:
+        if (number := datasets.find(connection, dataset)) is None:
+            raise BdxError(f"The dataset {dataset.name} is no longer in the study. Add it again.")
+        return number
+
     model = setup.model
+    code = {"source": model.source, "portable_class": model.attribute if model.portable else None}
+    model_id = _id_of(connection, models, digest=model.digest, name=model.name, revision=REVISION, **code)
+    # The same digest may have other comments, and so other line numbers.
+    connection.execute(update(models).where(models.c.id == model_id).values(code))
     return _id_of(
         connection,
         setups,
         digest=setup.digest,
-        dataset_id=dataset_id,
-        model_id=_id_of(connection, models, digest=model.digest, name=model.name, source=model.source),
+        dataset_id=stored(setup.dataset),
+        test_dataset_id=setup.test_dataset and stored(setup.test_dataset),
+        model_id=model_id,
         protocol=setup.protocol.name,
         settings=setup.settings.flat(),
     )

@@ -24,6 +24,7 @@ class Presence:
     device: str
     hardware: str
     models: Sequence[str]
+    runs_stored_code: bool = False
     submission_id: int | None = None
     """Set if it runs only that submission's jobs."""
     note: str | None = None

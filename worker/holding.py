@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from ..store.queue import Ticket
+from ..store.packs import Ticket
 
 
 class Holding:

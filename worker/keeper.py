@@ -67,6 +67,7 @@ class Keeper:
                 device=slot.seat.label,
                 hardware=slot.seat.hardware,
                 models=slot.models,
+                runs_stored_code=self.options.allow_code,
                 submission_id=self.options.selection.submission,
                 note=slot.note,
             )

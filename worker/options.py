@@ -21,6 +21,8 @@ class Options:
     max_memory: int | None = None
     """Bytes of each GPU, or of the machine for all CPU trainers together."""
     graphs: bool = True
+    allow_code: bool = False
+    """Run the source that a job has stored, which is as much as trusting all who can write to the study."""
     lease: float = 60.0
     stall_limit: float = 600.0
     until_empty: bool = False

@@ -84,6 +84,7 @@ def start_time(pid: int) -> float | None:
 
 def resident_memory(pid: int) -> int:
     try:
-        return psutil.Process(pid).memory_info().rss
+        memory = psutil.Process(pid).memory_info()
+        return memory.rss - getattr(memory, "shared", 0)  # a mapped file's pages can be dropped
     except psutil.Error:
         return 0

@@ -14,7 +14,8 @@ from ..core.catalogue import read_catalogue
 from ..core.errors import BdxError
 from ..store import datasets, queue
 from ..store.database import Database
-from ..store.queue import Blame, Claimant, Pack, Ticket
+from ..store.packs import Pack, Ticket
+from ..store.queue import Blame, Claimant
 from . import wire
 from .hardware import Seat, neighbour_on
 from .holding import Holding
@@ -70,6 +71,7 @@ class Slot:
             name=self.name,
             models=self.models,
             lease=self.options.lease,
+            runs_stored_code=self.options.allow_code,
             capacity=self.seat.capacity,
             selection=self.options.selection,
         )
@@ -153,22 +155,14 @@ class Slot:
             cache=options.cache,
             cache_limit=options.cache_limit,
         )
-        order = wire.Order(
-            station=station,
-            dataset_id=pack.dataset_id,
-            model=pack.model,
-            protocol=pack.protocol,
-            settings=dict(pack.settings),
-            jobs=[(job.ticket.job, job.fold, job.seed) for job in pack.jobs],
-        )
-        trainer.send(order)
+        trainer.send(wire.Order(station=station, pack=pack))
         while self.holding.training():
             message, files = trainer.receive()
             self.holding.say(trainer.output())
             match message:
-                case wire.Need(digest=None):
-                    trainer.send(wire.Supply(dataset=self.patiently(datasets.load, self.database, pack.dataset_id)))
-                case wire.Need(digest=str(digest)):
+                case wire.Need(key=int(number)):
+                    trainer.send(wire.Supply(dataset=self.patiently(datasets.load, self.database, number)))
+                case wire.Need(key=str(digest)):
                     fetch = partial(datasets.encoded_samples, self.database, digest)
                     trainer.send(wire.Supply(), {"samples": self.patiently(self.shared.cache.get, digest, fetch)})
                 case wire.Advanced():

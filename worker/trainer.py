@@ -8,7 +8,7 @@ from typing import IO
 import torch
 
 from ..core.cache import Cache
-from ..core.catalogue import read_catalogue
+from ..core.catalogue import model_from, read_catalogue
 from ..core.errors import BdxError
 from ..core.jobs import Epoch, Job, Setup
 from ..core.protocols import protocol_named
@@ -17,6 +17,7 @@ from ..core.training.devices import open_device
 from ..core.training.inputs import InputStore
 from ..core.training.pack import run_pack
 from ..core.training.run import Outcome
+from ..store.packs import Pack
 from . import wire
 
 REPORT_EVERY = 0.5
@@ -55,29 +56,42 @@ class Trainer:
         if self.inputs is None:
             station = order.station
             device = open_device(station.place, graphs=station.graphs, memory=station.memory)
-            self.inputs = InputStore(device, self._samples, Cache(station.cache, station.cache_limit))
-        model = self.catalogue[order.model]
-        setup = Setup(
-            dataset=self._dataset(order.dataset_id),
-            model=model,
-            protocol=protocol_named(order.protocol),
-            settings=model.settings(order.settings),
-        )
-        jobs = [Job(setup, fold, seed) for _, fold, seed in order.jobs]
-        for index, news in run_pack(jobs, self.inputs.get(setup, self._report), self.inputs.device):
-            job = order.jobs[index][0]
+            self.inputs = InputStore(device, self._samples, Cache(station.cache, station.cache_limit), self._report)
+        pack = order.pack
+        numbers = [job.ticket.job for job in pack.jobs]
+        try:
+            setup = self._setup(pack)
+        except BdxError as error:
+            stream = ((index, error) for index in range(len(numbers)))
+        else:
+            stream = run_pack([Job(setup, job.fold, job.seed) for job in pack.jobs], self.inputs)
+        for index, news in stream:
+            job = numbers[index]
             match news:
                 case float():
                     self.news.shares[job] = news
                     self._report()
                 case Epoch():
-                    self.news.lines.append((job, _describe(news)))
+                    self.news.lines.append((job, str(news)))
                 case Outcome():
                     self._report(now=True)
                     wire.send(self.outbox, wire.Done(job=job, result=news.result), news.artifacts)
                 case Exception():
                     self._report(now=True)
                     wire.send(self.outbox, wire.Failed(job=job, reason=_reason(news), details=_details(news)))
+
+    def _setup(self, pack: Pack) -> Setup:
+        if pack.source and pack.portable_class:
+            model = model_from(pack.source, pack.portable_class, pack.model_digest)
+        else:
+            model = self.catalogue[pack.model]
+        return Setup(
+            dataset=self._dataset(pack.dataset_id),
+            test_dataset=self._dataset(pack.test_dataset_id) if pack.test_dataset_id else None,
+            model=model,
+            protocol=protocol_named(pack.protocol),
+            settings=model.settings(pack.settings),
+        )
 
     def _report(self, now: bool = False) -> None:
         if now or time.monotonic() - self.reported > REPORT_EVERY:
@@ -86,14 +100,14 @@ class Trainer:
 
     def _dataset(self, dataset_id: int) -> Dataset:
         if dataset_id not in self.datasets:
-            wire.send(self.outbox, wire.Need())
+            wire.send(self.outbox, wire.Need(key=dataset_id))
             supply, _ = wire.receive(self.inbox)
             assert isinstance(supply, wire.Supply) and supply.dataset
             self.datasets[dataset_id] = supply.dataset
         return self.datasets[dataset_id]
 
     def _samples(self, digest: str) -> Samples:
-        wire.send(self.outbox, wire.Need(digest=digest))
+        wire.send(self.outbox, wire.Need(key=digest))
         return decode(wire.receive(self.inbox)[1]["samples"])
 
 
@@ -103,13 +117,6 @@ def _gpus() -> list[wire.Gpu]:
         wire.Gpu(place=f"cuda:{index}", name=gpu.name, uuid=f"GPU-{gpu.uuid}", memory=gpu.total_memory)
         for index, gpu in enumerate(found)
     ]
-
-
-def _describe(epoch: Epoch) -> str:
-    return (
-        f"Epoch {epoch.number}: loss {epoch.train_loss:.4f}, "
-        f"validation loss {epoch.validation_loss:.4f} and accuracy {epoch.validation_accuracy:.1%}"
-    )
 
 
 def _reason(error: Exception) -> str:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from ..core.jobs import Result
 from ..core.recordings import Dataset
-from ..core.settings import Value
+from ..store.packs import Pack
 
 Files = Mapping[str, bytes]
 
@@ -44,19 +44,14 @@ class Order(BaseModel):
 
     kind: Literal["order"] = "order"
     station: Station
-    dataset_id: int
-    model: str
-    protocol: str
-    settings: dict[str, Value]
-    jobs: list[tuple[int, int, int]]
-    """Number, fold and seed."""
+    pack: Pack
 
 
 class Need(BaseModel):
-    """The trainer asks for the order's dataset or, given a digest, for a recording's samples."""
+    """The trainer asks for a dataset by its number, or for a recording's samples by their digest."""
 
     kind: Literal["need"] = "need"
-    digest: str | None = None
+    key: int | str
 
 
 class Supply(BaseModel):

@@ -1,6 +1,7 @@
 """The built-in datasets. Each module here has a `SOURCE`, named as the module is."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import csv
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -12,19 +13,30 @@ from ..files import File, walk
 from ..recordings import Dataset, Recording, SampleSource, Signal
 
 
+@dataclass(frozen=True)
+class Notice:
+    """Worth telling, but no failure. The files that have the same message are named together."""
+
+    message: str
+    file: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Source:
     name: str
     title: str
-    licence: str = ""
-    remotes: Sequence[Remote] = ()
-    """The publisher's files. A source with none is generated."""
-    read: Callable[[File], Iterable[Signal]] = lambda _: ()
+    terms: str = ""
+    """Its size and licence, shown before it is downloaded."""
+    remotes: Callable[[], Sequence[Remote]] | None = None
+    """Lists the publisher's files. A source with none is generated."""
+    read: Callable[[File], Iterable[Signal | Notice]] = lambda _: ()
     generate: Callable[[], Iterable[Signal]] = tuple
     datasets: Callable[[Sequence[Recording]], list[Dataset]]
     """The whole and its subsets, as far as the given recordings fill them."""
+    by_name_only: Sequence[str] = ()
+    """Its datasets that a grid's `*` leaves out."""
 
-    def signals(self, paths: Iterable[Path]) -> Iterator[Signal | BdxError]:
+    def signals(self, paths: Iterable[Path]) -> Iterator[Signal | Notice | BdxError]:
         """One signal at a time. A bad file's error is yielded, so that it doesn't stop the others."""
         yield from self.generate()
         for file in (file for path in paths for file in walk(path)):
@@ -32,6 +44,19 @@ class Source:
                 yield from [file] if isinstance(file, BdxError) else self.read(file)
             except BdxError as error:
                 yield error
+
+
+def read_table(name: str) -> list[dict[str, str]]:
+    return list(csv.DictReader(Path(__file__).with_name(f"{name}.csv").read_text().splitlines()))
+
+
+def subsets(recordings: Sequence[Recording], members: Mapping[str, Collection[str]]) -> list[Dataset]:
+    """The datasets that have any of the recordings, given the names of all that belong in each."""
+    return [
+        Dataset.of(name, present, expected=len(names))
+        for name, names in members.items()
+        if (present := [recording for recording in recordings if recording.name in names])
+    ]
 
 
 def sources() -> dict[str, Source]:
@@ -52,8 +77,9 @@ def load(name: str, path: Path | str | None = None) -> tuple[Dataset, SampleSour
     for signal in source.signals([Path(path)] if path else []):
         if isinstance(signal, BdxError):
             raise signal
-        recordings[signal.recording.name] = signal.recording
-        samples[signal.recording.digest] = signal.samples
+        if isinstance(signal, Signal):
+            recordings[signal.recording.name] = signal.recording
+            samples[signal.recording.digest] = signal.samples
     datasets = {dataset.name: dataset for dataset in source.datasets(list(recordings.values()))}
     if name not in datasets:
         raise unknown("dataset", name, datasets)

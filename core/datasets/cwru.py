@@ -5,19 +5,17 @@ The files hold no labels or rates, and people rename them, so each is known by i
 The facts in that table are from the `bearing-datasets` package (Victor Bauler, MIT).
 """
 
-import csv
 import hashlib
 import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 
 from ..download import Remote
 from ..errors import BdxError
 from ..files import File
 from ..recordings import HEALTHY, Dataset, Recording, Signal
-from . import Source
+from . import Source, read_table, subsets
 
 ORDERS = {"DE": (5.4152, 3.5848, 2.357, 0.3983), "FE": (4.9469, 3.0530, 1.994, 0.3817)}  # 6205 and 6203
 NOMINAL_RPM = (1797.0, 1772.0, 1750.0, 1730.0)  # by load in hp
@@ -45,7 +43,7 @@ class Measurement:
 
 
 def _table() -> Iterator[Measurement]:
-    for row in csv.DictReader(files(__name__.rpartition(".")[0]).joinpath("cwru.csv").read_text().splitlines()):
+    for row in read_table("cwru"):
         end, fault, sha256 = row.pop("end"), row.pop("fault"), row.pop("sha256")
         yield Measurement(end=end, fault=fault, sha256=sha256, **{name: int(value or 0) for name, value in row.items()})
 
@@ -100,8 +98,7 @@ def _not_original(file: File) -> BdxError:
     return BdxError(f"{file.place} is not one of CWRU's original files: no checksum matches.")
 
 
-def _members() -> dict[str, set[str]]:
-    """The names of each dataset's recordings."""
+def datasets(recordings: Sequence[Recording]) -> list[Dataset]:
     members = {"cwru": {f"{m.number}/{channel}" for m in MEASUREMENTS for channel in m.channels}}
     # Vieira et al. (2026): outer faults at 6 o'clock, or at 3 where that wasn't measured.
     chosen: dict[object, Measurement] = {}
@@ -113,22 +110,14 @@ def _members() -> dict[str, set[str]]:
         members[f"cwru/48k{ending}"] = {
             f"{m.number}/DE" for m in MEASUREMENTS if m.rate == 48_000 and m.mils in (0, *sizes)
         }
-    return members
-
-
-def datasets(recordings: Sequence[Recording]) -> list[Dataset]:
-    return [
-        Dataset.of(name, present, expected=len(names))
-        for name, names in _members().items()
-        if (present := [recording for recording in recordings if recording.name in names])
-    ]
+    return subsets(recordings, members)
 
 
 SOURCE = Source(
     name="cwru",
     title="Case Western Reserve University bearing data",
-    licence="no licence stated",
-    remotes=[
+    terms="0.7 GB; no licence stated",
+    remotes=lambda: [
         Remote(
             name=f"{m.number}.mat",
             url=f"https://engineering.case.edu/sites/default/files/{m.number}.mat",
@@ -139,4 +128,5 @@ SOURCE = Source(
     ],
     read=read,
     datasets=datasets,
+    by_name_only=("cwru",),  # a pool for its subsets, which no paper uses whole
 )

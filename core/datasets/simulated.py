@@ -36,5 +36,6 @@ SOURCE = Source(
     name=NAME,
     title="Simulated bearings",
     generate=generate,
+    by_name_only=(NAME,),
     datasets=lambda recordings: [Dataset.of(NAME, recordings)],
 )

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from ..catalogue import is_path
 from ..errors import UsageError, unknown
-from ..protocols import DEFAULT
+from ..protocols import DEFAULT, TRANSFER
 
 EVERY = "*"
 PAPER = "paper"
@@ -23,19 +24,21 @@ class Grid(BaseModel):
     description: str = ""
     """Shown when the grid is submitted."""
     datasets: Names = [EVERY]
-    """Names, or `*` for every real dataset in the study. One that has subsets is run through them."""
+    """Names, or `*` for every real dataset in the study."""
     models: Names = [EVERY]
-    """Names, or `*` for every model."""
+    """Names, paths such as `./net.py:Net` from the grid's folder, or `*` for every model."""
     protocols: Names = [DEFAULT]
     """Names, or `paper` for each model's own."""
+    test_on: str | None = None
+    """The dataset that the protocol `transfer` tests on."""
     folds: Annotated[int, Field(ge=1, strict=True)] | None = None
     """Run the first so many. By default 5, and 20 for `bearing`."""
     seeds: Annotated[int, Field(ge=1, strict=True)] = 1
     """Train each fold this many times, from different first weights."""
     settings: dict[str, Any] = {}
-    """Each applies to the models that have it. A table named after a model holds settings for it alone."""
+    """Each applies to the models that have it, and a list is a sweep. A table named after a model is for it alone."""
     skip_unsupported: bool = False
-    """Skip, with the reason, what the data can't support. Otherwise it is refused."""
+    """Skip, with the reason, a dataset that is missing or can't support a protocol. Otherwise it is refused."""
 
 
 def built_in() -> dict[str, Path]:
@@ -50,7 +53,9 @@ def read_grid(name: str) -> Grid:
     try:
         if not (content := tomllib.loads(path.read_text("utf-8-sig"))):
             raise UsageError(f"{path} is empty. A grid names its datasets, models or protocols.")
-        return Grid.model_validate(content)
+        grid = Grid.model_validate({"protocols": [TRANSFER]} | content if "test_on" in content else content)
+        models = [str(path.parent / model) if is_path(model) and model[0] != "~" else model for model in grid.models]
+        return grid.model_copy(update={"models": models})
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:

@@ -29,3 +29,16 @@ class SelfAttention(nn.Module):
         query, key, value = self.project(sequence).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(query, key, value)  # [batch, head, time, part]
         return self.merge(attended.transpose(1, 2).flatten(2))
+
+
+class ResidualBlock(nn.Module):
+    """Three convolutions along a sequence, and a skip."""
+
+    def __init__(self, width: int, kernel: int = 3) -> None:
+        super().__init__()
+        self.layers = nn.Sequential()
+        for _ in range(3):
+            self.layers.extend([nn.Conv1d(width, width, kernel, padding=kernel // 2), nn.BatchNorm1d(width), nn.ReLU()])
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        return sequence + self.layers(sequence.transpose(1, 2)).transpose(1, 2)

@@ -1,3 +1,5 @@
+from collections.abc import Iterator, Sequence
+
 import torch
 from torch import Tensor
 
@@ -15,8 +17,8 @@ class Majority(Estimator):
         super().__init__(task)
         self.register_buffer("shares", torch.full((task.classes,), 1 / task.classes))
 
-    def fit(self, inputs: Tensor, labels: Tensor, rows: Tensor) -> None:
-        self.shares.copy_(labels[rows].cpu().bincount(minlength=len(self.shares)) / len(rows))
+    def fit(self, batches: Iterator[Sequence[Tensor]], labels: Tensor) -> None:
+        self.shares.copy_(labels.cpu().bincount(minlength=len(self.shares)) / len(labels))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.shares.log().expand(inputs.shape[0], -1)

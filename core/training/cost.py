@@ -1,29 +1,41 @@
-"""What a model costs, counted from the built network."""
+"""What a model costs: counted from the built network, and timed on the device."""
 
-from dataclasses import dataclass
+import time
+from statistics import median
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..catalogue import Model
-from ..network import Task
-from ..settings import RawInput
+from ..jobs import Cost
+from ..network import Classifier, Pipeline, Task
+
+BATCHES = (1, 32)
+TIMED_SECONDS = 0.2
+MOST_RUNS = 25
 
 
-@dataclass(frozen=True, kw_only=True)
-class Cost:
-    parameters: int
-    flops: int
-    """Of the network's matrix products and convolutions for one window, at two per multiply-add."""
-
-
-def cost_of(model: Model, task: Task) -> Cost:
-    image = task.settings.input
-    shape = (image.window,) if isinstance(image, RawInput) else (image.scales, image.columns)
-    network = model.load()(task).eval()
+def cost_of(model: type[Classifier], task: Task, place: torch.device | None = None) -> Cost:
+    """With latency only if there is a device to time it on. Weights don't change it, so they are untrained."""
+    pipeline = Pipeline(model(task), task).cpu()
+    inputs = pipeline.inputs(torch.randn(1, task.window))
     # Without their fused kernels an LSTM and attention fall apart into products, which the counter knows.
     unfused = torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)  # pyright: ignore[reportArgumentType]
     with unfused, sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        network(torch.zeros(1, 1, *shape))
-    return Cost(parameters=sum(part.numel() for part in network.parameters()), flops=counter.get_total_flops())
+        pipeline.model(*inputs)
+    latency = {
+        str(batch): _latency(pipeline.to(place), torch.randn(batch, task.window), place) for batch in BATCHES if place
+    }
+    parameters = sum(part.numel() for part in pipeline.model.parameters())
+    return Cost(parameters=parameters, flops=counter.get_total_flops(), latency_ms=latency)
+
+
+@torch.no_grad()
+def _latency(pipeline: Pipeline, windows: torch.Tensor, place: torch.device) -> float:
+    """The median, in ms, from samples on the host to probabilities on the host. The first run only warms up."""
+    times: list[float] = []
+    while len(times) < 4 or (sum(times[1:]) < TIMED_SECONDS and len(times) <= MOST_RUNS):
+        started = time.perf_counter()
+        pipeline(windows.to(place)).cpu()
+        times.append(time.perf_counter() - started)
+    return 1000 * median(times[1:])

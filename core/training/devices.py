@@ -2,9 +2,11 @@
 
 import os
 import platform
+import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from ..errors import BdxError
@@ -13,6 +15,8 @@ Step = Callable[[], None]
 
 EAGER_STEPS = 3
 """A capture needs a few plain steps before it. They count as training."""
+CPU_INPUTS = 2**29
+"""Larger inputs are read from a file, whose pages the trainers of a machine share."""
 FOOTPRINT_MARGIN = 3
 """A job's memory peaks at no more than about this many times its step's: it also scores, in float32."""
 
@@ -22,11 +26,17 @@ class Lane:
 
     warm = False
     """Whether the job has taken the memory that its steps need."""
+    graphs = False
     burst = 1
     """Steps that it queues before another job has a turn."""
 
     def __init__(self, seed: int) -> None:
-        torch.manual_seed(seed)  # the job runs alone, so the global state is its own
+        # The job runs alone, so the global state is its own.
+        torch.default_generator.manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed)
+        if torch.backends.mps.is_available():
+            torch.mps.manual_seed(seed)
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -34,7 +44,7 @@ class Lane:
         yield
 
     def run(self, step: Step) -> None:
-        """Run a step, which must be the same function each time, and change its tensors only in place."""
+        """Run a step, which may change its tensors only in place."""
         step()
 
     def settle(self) -> Iterator[None]:
@@ -48,13 +58,20 @@ class Device:
     has_bfloat16 = False
     graphs = False
 
-    def __init__(self, place: str) -> None:
+    def __init__(self, place: str, memory: int | None = None) -> None:
+        self.limit = memory or 4 * CPU_INPUTS
         self.torch = torch.device(place)
         kind = torch.backends.cpu.get_cpu_capability() if self.torch.type == "cpu" else self.torch.type
         self.name = f"{platform.machine()} {kind}"
 
-    def lane(self, seed: int) -> Lane:
+    def lane(self, seed: int, *, graphs: bool = True) -> Lane:
         return Lane(seed)
+
+    def room_for_inputs(self) -> int:
+        return min(self.limit // 4, CPU_INPUTS)
+
+    def insist_on_repeatable(self, insist: bool) -> None:
+        """Whether a kernel that doesn't repeat bit for bit is an error, or only a line in the log."""
 
     def free_memory(self) -> int:
         """What jobs can still take. Only a device whose lanes get warm is asked to share it out."""
@@ -72,13 +89,15 @@ class Device:
 class CudaLane(Lane):
     burst = 8
 
-    def __init__(self, seed: int, device: "CudaDevice") -> None:
-        self.graphs = device.graphs
+    def __init__(self, seed: int, device: "CudaDevice", *, graphs: bool) -> None:
+        super().__init__(seed)
+        self.graphs = graphs
         self.default = torch.cuda.default_generators[device.index]
         self.generator = torch.Generator(device.torch).manual_seed(seed)
         self.stream = torch.cuda.Stream()
         self.stream.wait_stream(torch.cuda.current_stream())
         self.graph: torch.cuda.CUDAGraph | None = None
+        self.step: Step | None = None
         self.steps = 0
 
     @contextmanager
@@ -93,6 +112,8 @@ class CudaLane(Lane):
             self.default.graphsafe_set_state(previous)
 
     def run(self, step: Step) -> None:
+        if step is not self.step:
+            self.step, self.steps, self.graph = step, 0, None
         if self.steps == EAGER_STEPS:
             self.warm = True
             if self.graphs:
@@ -116,7 +137,6 @@ class CudaDevice(Device):
     def __init__(self, place: str, *, graphs: bool, memory: int | None) -> None:
         # cuBLAS repeats its results across streams only with this, which it reads as it starts.
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.use_deterministic_algorithms(True)
         torch.utils.deterministic.fill_uninitialized_memory = False  # pyright: ignore[reportAttributeAccessIssue]
         self.index = torch.device(place).index or 0
         self.torch = torch.device("cuda", self.index)
@@ -128,8 +148,14 @@ class CudaDevice(Device):
         self.limit = min(memory or self.total, self.total)
         torch.cuda.set_per_process_memory_fraction(self.limit / self.total, self.index)
 
-    def lane(self, seed: int) -> Lane:
-        return CudaLane(seed, self)
+    def lane(self, seed: int, *, graphs: bool = True) -> Lane:
+        return CudaLane(seed, self, graphs=graphs and self.graphs)
+
+    def room_for_inputs(self) -> int:
+        return self.free_memory() // 2
+
+    def insist_on_repeatable(self, insist: bool) -> None:
+        torch.use_deterministic_algorithms(True, warn_only=not insist)
 
     def free_memory(self) -> int:
         torch.cuda.empty_cache()
@@ -147,4 +173,4 @@ class CudaDevice(Device):
 def open_device(place: str = "cpu", *, graphs: bool = True, memory: int | None = None) -> Device:
     if place.startswith("cuda"):
         return CudaDevice(place, graphs=graphs, memory=memory)
-    return Device(place)
+    return Device(place, memory)

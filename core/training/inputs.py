@@ -1,77 +1,128 @@
-"""Puts all of a dataset's inputs on the device, and keeps them there for the next pack."""
+"""Puts all of a dataset's inputs on the device, and keeps them there for the next pack.
 
-from collections.abc import Callable
+Inputs too large for the device stay in a file in the cache, and are read a few batches at a time.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ..cache import Cache
 from ..catalogue import REVISION
 from ..identity import digest
 from ..jobs import Setup
+from ..network import Task, transforms_of
 from ..recordings import SampleSource, decode, encode
-from ..settings import Input, RawInput
 from ..transforms.scalogram import Scalogram
 from ..transforms.standardise import Standardise
+from ..windows import Rows
 from .devices import Device
 
 KEPT_BYTES = 2**29
 """Inputs besides those in use stay on the device up to this size."""
 
+Values = Tensor | NDArray[np.float32]
 
-def transform_for(settings: Input, rate: float) -> nn.Module:
-    return Standardise() if isinstance(settings, RawInput) else Scalogram(settings, rate)
+
+def task_of(setup: Setup) -> Task:
+    data = setup.windows.dataset
+    return Task(classes=len(data.classes), rate=data.rate, settings=setup.settings)
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """A row per window."""
+    """Each of a model's inputs, and the labels, with a row per window."""
 
-    values: Tensor
+    values: Sequence[Values]
     labels: Tensor
+
+    @property
+    def on_device(self) -> list[Tensor] | None:
+        tensors = [values for values in self.values if isinstance(values, Tensor)]
+        return tensors if len(tensors) == len(self.values) else None
+
+    @property
+    def row_size(self) -> int:
+        return sum(int(np.prod(values.shape[1:])) for values in self.values)
+
+    def batches(self, rows: Rows, size: int) -> Iterator[list[Tensor]]:
+        place = self.labels.device
+        # Copied once, as each copy to a GPU waits for all that is queued before it.
+        for start, there in zip(range(0, len(rows), size), torch.tensor(rows, device=place).split(size), strict=False):
+            yield [
+                values[there]
+                if isinstance(values, Tensor)
+                else torch.from_numpy(values[rows[start : start + size]]).to(place)
+                for values in self.values
+            ]
 
 
 class InputStore:
-    def __init__(self, device: Device, samples: SampleSource, cache: Cache | None = None) -> None:
-        self.device, self.samples, self.cache = device, samples, cache
-        self._kept: dict[tuple[str, Input], Inputs] = {}
-
-    def get(self, setup: Setup, tick: Callable[[], None] = lambda: None) -> Inputs:
+    def __init__(
+        self, device: Device, samples: SampleSource, cache: Cache, tick: Callable[[], None] = lambda: None
+    ) -> None:
         """`tick` is called after each recording, as a sign of life."""
-        key = (setup.dataset.digest, setup.settings.input)
-        inputs = self._kept.pop(key, None)
-        while sum(other.values.nbytes for other in self._kept.values()) > KEPT_BYTES:
-            del self._kept[next(iter(self._kept))]
-        self._kept[key] = inputs or self._build(setup, tick)
-        return self._kept[key]
+        self.device, self.samples, self.cache, self.tick = device, samples, cache, tick
+        self._kept: dict[str, Values] = {}
+
+    def get(self, setup: Setup) -> Inputs:
+        wanted = [
+            (self._recipe(setup, part, n), part)
+            for n, part in enumerate(transforms_of(setup.model.load(), task_of(setup)))
+        ]
+        keys = [digest(recipe, setup.windows.dataset.digest) for recipe, _ in wanted]
+        spare = [key for key in self._kept if key not in keys]
+        while sum(self._kept[key].nbytes for key in spare) > KEPT_BYTES:
+            del self._kept[spare.pop(0)]
+        for key, (recipe, transform) in zip(keys, wanted, strict=True):
+            if key not in self._kept:
+                self._kept[key] = self._build(setup, transform.to(self.device.torch), recipe, key)
+        return Inputs([self._kept[key] for key in keys], torch.tensor(setup.windows.label, device=self.device.torch))
+
+    def _recipe(self, setup: Setup, transform: nn.Module, position: int) -> str:
+        """All that a window's input depends on, besides its recording."""
+        settings = setup.settings
+        if type(transform) is Standardise:
+            made = "standardised"
+        elif type(transform) is Scalogram:
+            made = (transform.settings.model_dump(), transform.rate)
+        else:
+            made = (setup.model.digest, position, settings.input.model_dump(), dict(settings.options))
+        # Devices round differently, and a result must not depend on who filled the cache.
+        made_by = (REVISION, self.device.name, str(torch.__version__))
+        return digest(made, made_by, setup.windows.length, setup.windows.dataset.rates)
 
     @torch.no_grad()
-    def _build(self, setup: Setup, tick: Callable[[], None]) -> Inputs:
-        windows, settings, place = setup.windows, setup.settings.input, self.device.torch
-        transform = transform_for(settings, setup.dataset.rate).to(place)
-        shape = transform(torch.zeros(1, windows.length, device=place)).shape[1:]
-        values = torch.empty(len(windows), *shape, device=place)
+    def _build(self, setup: Setup, transform: nn.Module, recipe: str, key: str) -> Values:
+        windows, place = setup.windows, self.device.torch
+        shape = (len(windows), *transform(torch.zeros(2, windows.length, device=place)).shape[1:])
+        positions = np.flatnonzero(windows.counts).tolist()
 
         def compute(position: int) -> Tensor:
-            cut = windows.cut(position, self.samples(setup.dataset.recordings[position].digest))
+            cut = windows.cut(position, self.samples(windows.dataset.recordings[position].digest))
             batch = max(self.device.transform_samples // windows.length, 1)
-            return torch.cat([transform(part) for part in torch.tensor(cut, device=place).split(batch)])
+            values = torch.cat([transform(part) for part in torch.tensor(cut, device=place).split(batch)]).float()
+            self.tick()
+            return values
 
         def encoded(position: int) -> bytes:
             return encode(compute(position).cpu().numpy())
 
-        for position, rows in enumerate(values.split(windows.counts.tolist())):
-            if not len(rows):
-                continue
-            if self.cache and not isinstance(settings, RawInput):  # standardising is quicker than reading
-                recording = setup.dataset.recordings[position]
-                # Devices round differently, and a result must not depend on who filled the cache.
-                made_by = (REVISION, self.device.name, str(torch.__version__))
-                key = digest(made_by, recording.digest, recording.rate, setup.dataset.rates, settings.model_dump())
-                rows.copy_(torch.from_numpy(decode(self.cache.get(key, partial(encoded, position)))))
-            else:
+        if 4 * np.prod(shape, dtype=np.int64) > self.device.room_for_inputs():
+            parts = (compute(position).cpu().numpy().tobytes() for position in positions)
+            return self.cache.mapped(key, parts, self.tick).view(np.float32).reshape(shape)
+        values = torch.empty(shape, device=place)
+        for position, rows in zip(positions, values.split(windows.counts[positions].tolist()), strict=True):
+            if type(transform) is Standardise:  # quicker than reading
                 rows.copy_(compute(position))
-            tick()
-        return Inputs(values, torch.tensor(windows.label, device=place))
+            else:
+                recording = windows.dataset.recordings[position]
+                stored = self.cache.get(digest(recipe, recording.digest, recording.rate), partial(encoded, position))
+                rows.copy_(torch.from_numpy(decode(stored)))
+                self.tick()
+        return values

@@ -18,6 +18,7 @@ from ..splits import Split
 from ..windows import Rows, Windows
 from .devices import Device, Lane
 from .inputs import Inputs
+from .step import Stepper
 
 Turn = float | Epoch | None
 """What a job says as it gives way: the share of its training that is done, an epoch's end, or that it waits."""
@@ -39,16 +40,19 @@ class Bench:
     split: Split
     seed: int
 
-    def rows(self, rows: Rows) -> Tensor:
-        return torch.tensor(rows, device=self.device.torch)
+    def batches(self, rows: Rows) -> Iterator[list[Tensor]]:
+        return self.inputs.batches(rows, max(SCORING_VALUES // self.inputs.row_size, 1))
 
     def predict(self, model: nn.Module, rows: Rows, done: float) -> Generator[Turn, None, NDArray[np.float32]]:
         """Class probabilities for every one of `rows`."""
         model.eval()
         parts = []
-        for batch in self.rows(rows).split(max(SCORING_VALUES // self.inputs.values[0].numel(), 1)):
+        for batch in self.batches(rows):
             with torch.no_grad():
-                parts.append(model(self.inputs.values[batch]).softmax(1))
+                logits = model(*batch)
+            if logits.shape != (wanted := (len(batch[0]), len(self.windows.dataset.classes))):
+                raise BdxError(f"The model gave the shape {tuple(logits.shape)}, not {wanted}: a logit per class.")
+            parts.append(logits.float().softmax(1))
             yield done
         yield from self.lane.settle()
         probabilities = torch.cat(parts).cpu().numpy()
@@ -60,55 +64,22 @@ class Bench:
         return score(self.windows.label[rows], probabilities, self.windows.dataset.classes)
 
 
-class Stepper:
-    """A whole training step. A graph holds addresses, so all that changes is a tensor changed in place."""
-
-    def __init__(self, network: Network, recipe: Recipe, bench: Bench) -> None:
-        self.network, self.inputs, self.place = network, bench.inputs, bench.device.torch
-        self.half = recipe.mixed_precision and bench.device.has_bfloat16
-        size = min(recipe.batch_size, len(bench.split.train))
-        self.batches = torch.zeros(len(bench.split.train) // size, size, dtype=torch.long, device=self.place)
-        self.cursor = torch.zeros(1, dtype=torch.long, device=self.place)
-        self.loss = torch.zeros((), device=self.place)
-        self.rate = torch.tensor(recipe.learning_rate, device=self.place)
-        self.optimiser = torch.optim.Adam(
-            network.parameters(), self.rate, fused=True, capturable=self.place.type == "cuda"
-        )
-
-    def start_epoch(self, order: Rows, rate: float) -> None:
-        """Windows that don't fill a last batch sit this epoch out."""
-        self.network.train()
-        self.batches.copy_(torch.from_numpy(order[: self.batches.numel()]).view_as(self.batches))
-        self.cursor.zero_()
-        self.loss.zero_()
-        self.rate.fill_(rate)
-
-    def __call__(self) -> None:
-        rows = self.batches.index_select(0, self.cursor)[0]
-        self.cursor.add_(1)
-        self.optimiser.zero_grad()
-        batch = self.network.augment(self.inputs.values.index_select(0, rows))
-        with torch.autocast(self.place.type, torch.bfloat16, enabled=self.half, cache_enabled=False):
-            loss = nn.functional.cross_entropy(self.network(batch), self.inputs.labels.index_select(0, rows))
-        loss.backward()
-        self.optimiser.step()
-        self.loss.add_(loss.detach())
-
-
 def fit(network: Network, recipe: Recipe, bench: Bench) -> Generator[Turn, None, list[Epoch]]:
     """Train by the recipe, and return the learning curve. The test side is never touched."""
-    step = Stepper(network, recipe, bench)
+    step = Stepper(network, recipe, bench.inputs, len(bench.split.train), bench.device)
+    limit = DIVERGED if type(network).loss is Network.loss else math.inf
     shuffler = np.random.RandomState(bench.seed)
     curve: list[Epoch] = []
     best_loss, best_epoch, best_weights = math.inf, 0, None
     for number in range(1, recipe.epochs + 1):
         halvings = (number - 1) // recipe.halve_every if recipe.halve_every else 0
-        step.start_epoch(shuffler.permutation(bench.split.train), recipe.learning_rate * 0.5**halvings)
-        for share in _steps(step, bench.lane):
-            yield (number - 1 + share) / recipe.epochs
+        for done in step.epoch(shuffler.permutation(bench.split.train), recipe.learning_rate * 0.5**halvings):
+            bench.lane.run(step)
+            if done % bench.lane.burst == 0:
+                yield (number - 1 + done / step.steps) / recipe.epochs
         probabilities = yield from bench.predict(network, bench.split.validation, number / recipe.epochs)
-        loss = step.loss.item() / len(step.batches)
-        if not loss < DIVERGED:
+        loss = step.loss.item() / step.steps
+        if not abs(loss) < limit:
             raise _diverged(f"the loss was {loss:.3g} in epoch {number}")
         scores = bench.score(bench.split.validation, probabilities)
         curve.append(
@@ -125,14 +96,6 @@ def fit(network: Network, recipe: Recipe, bench: Bench) -> Generator[Turn, None,
     if best_weights:
         network.load_state_dict(best_weights)
     return curve
-
-
-def _steps(step: Stepper, lane: Lane) -> Iterator[float]:
-    count = len(step.batches)
-    for done in range(1, count + 1):
-        lane.run(step)
-        if done % lane.burst == 0:
-            yield done / count
 
 
 def _diverged(sign: str) -> BdxError:

@@ -1,36 +1,56 @@
 """Trains the jobs of one setup together, as many at a time as the device has memory for."""
 
+import tempfile
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from ..jobs import Job
+from ..cache import Cache
+from ..jobs import Cost, Job, Setup
 from ..recordings import SampleSource
+from .cost import cost_of
 from .devices import FOOTPRINT_MARGIN, Device, Lane, open_device
-from .inputs import Inputs, InputStore
+from .inputs import InputStore, task_of
 from .loop import Turn
+from .replay import replays_faithfully
 from .run import Outcome, run, seed_of
 
 
-def run_pack(jobs: Sequence[Job], inputs: Inputs, device: Device) -> Iterator[tuple[int, Turn | Outcome | Exception]]:
+def run_pack(
+    jobs: Sequence[Job], store: InputStore, *, measure: bool = True
+) -> Iterator[tuple[int, Turn | Outcome | Exception]]:
     """Yield each job's news, with its place in `jobs`. A job ends with its outcome or its error.
 
     An error that spoils the device is raised instead, since it ends every job.
     """
+    setup, device = jobs[0].setup, store.device
+    device.insist_on_repeatable(not setup.model.own)
+    try:
+        inputs = store.get(setup)
+    except Exception as error:
+        if device.is_spoilt_by(error):
+            raise
+        yield from ((index, error) for index in range(len(jobs)))
+        return
+    cost = _measure(setup, device) if measure and any(job.is_first for job in jobs) else None  # while nothing else runs
+    trusted = not setup.model.own or (device.graphs and replays_faithfully(setup, inputs, device))
     waiting = deque(enumerate(jobs))
     running: dict[int, tuple[Lane, Generator[Turn, None, Outcome]]] = {}
     free = device.free_memory()
-    width = None  # unknown until the first job shows how much memory it takes
+    # Unknown until the first job shows how much memory it takes. Jobs that may share state in Python run alone.
+    width = None if trusted else 1
     while waiting or running:
         while waiting and len(running) < (width or 1):
             index, job = waiting.popleft()
-            lane = device.lane(seed_of(job, "steps"))
+            lane = device.lane(seed_of(job, "steps"), graphs=trusted)
             running[index] = lane, run(job, inputs, device, lane)
         for index, (lane, turns) in list(running.items()):
             try:
                 with lane.turn():
                     news = next(turns)
             except StopIteration as end:
-                news = end.value
+                news = replace(end.value, result=replace(end.value.result, cost=cost if jobs[index].is_first else None))
             except Exception as error:
                 if device.is_spoilt_by(error):
                     raise
@@ -38,19 +58,28 @@ def run_pack(jobs: Sequence[Job], inputs: Inputs, device: Device) -> Iterator[tu
             if width is None and lane.warm:
                 width = max(free // (FOOTPRINT_MARGIN * max(free - device.free_memory(), 1)), 1)
             if isinstance(news, Outcome | Exception):
-                with lane.turn():
-                    deque(lane.settle(), maxlen=0)  # its memory may not go while work on it is queued
+                deque(lane.settle(), maxlen=0)  # its memory may not go while work on it is queued
                 del running[index]
             yield index, news
 
 
-def train(jobs: Sequence[Job], samples: SampleSource, device: Device | None = None) -> list[Outcome]:
-    """Run jobs of one setup here and now, with no database."""
-    device = device or open_device()
+def train(
+    jobs: Sequence[Job], samples: SampleSource, device: Device | None = None, *, measure: bool = False
+) -> list[Outcome]:
+    """Run jobs of one setup here and now, with no database. `measure` adds the first job's cost."""
     outcomes = {}
-    for index, news in run_pack(jobs, InputStore(device, samples).get(jobs[0].setup), device):
-        if isinstance(news, Exception):
-            raise news
-        if isinstance(news, Outcome):
-            outcomes[index] = news
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        store = InputStore(device or open_device(), samples, Cache(Path(folder), 2**40))
+        for index, news in run_pack(jobs, store, measure=measure):
+            if isinstance(news, Exception):
+                raise news
+            if isinstance(news, Outcome):
+                outcomes[index] = news
     return [outcomes[index] for index in range(len(jobs))]
+
+
+def _measure(setup: Setup, device: Device) -> Cost | None:
+    try:
+        return cost_of(setup.model.load(), task_of(setup), device.torch)
+    except Exception:  # a model that can't be counted may still train; one that can't run will fail as a job
+        return None

@@ -3,21 +3,30 @@
 import platform
 import time
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
+from torch import nn
 
 from ..identity import seed_from
-from ..jobs import Artifacts, Job, Result, Setup
-from ..network import Classifier, Estimator, Network, Task
+from ..jobs import Artifacts, Epoch, Job, Result, Setup
+from ..network import Classifier, Estimator, Network, Pipeline
+from ..protocols import FULL
+from ..settings import Recipe
 from ..splits import check, split
+from ..transfer import Transfer
 from .devices import Device, Lane
-from .inputs import Inputs
+from .inputs import Inputs, task_of
 from .loop import Bench, Turn, fit
+
+EMBEDDED = 600
+"""Test windows whose last hidden layer is kept, for t-SNE."""
+_VERSION = version("bdx")
 
 
 @dataclass(frozen=True)
@@ -26,21 +35,22 @@ class Outcome:
     artifacts: Artifacts
 
 
-def build(setup: Setup) -> Classifier:
-    """A setup's model, untrained and on the CPU."""
-    task = Task(classes=len(setup.dataset.classes), rate=setup.dataset.rate, settings=setup.settings)
-    return setup.model.load()(task)
-
-
-def restore(setup: Setup, weights: bytes) -> Classifier:
-    """A trained model, from a job's stored weights."""
-    model = build(setup)
-    model.load_state_dict(safetensors.torch.load(weights))
-    return model.eval()
-
-
 def seed_of(job: Job, purpose: str) -> int:
     return seed_from(purpose, job.fold, job.seed)
+
+
+def build(job: Job) -> Classifier:
+    """A job's model, untrained. Its weights are drawn on the CPU, and so are the same for every device."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed_of(job, "weights"))
+        return job.setup.model.load()(task_of(job.setup))
+
+
+def restore(setup: Setup, weights: bytes) -> Pipeline:
+    """A trained model with its transform, from a job's stored weights."""
+    model = build(Job(setup))
+    model.load_state_dict(safetensors.torch.load(weights))
+    return Pipeline(model, task_of(setup)).cpu()
 
 
 def run(job: Job, inputs: Inputs, device: Device, lane: Lane) -> Generator[Turn, None, Outcome]:
@@ -49,47 +59,81 @@ def run(job: Job, inputs: Inputs, device: Device, lane: Lane) -> Generator[Turn,
     sides = split(windows, setup.protocol, job.fold)
     check(windows, setup.protocol, sides)
     bench = Bench(device=device, lane=lane, windows=windows, inputs=inputs, split=sides, seed=seed_of(job, "order"))
-    # Drawn on the CPU, so that a job starts from the same weights on every device.
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed_of(job, "weights"))
-        model = build(setup).to(device.torch)
 
-    curve = []
-    if isinstance(model, Estimator):
-        model.fit(inputs.values, inputs.labels, bench.rows(sides.train))
+    model, curve = yield from _train(job, recipe, bench)
+    validation = bench.score(sides.validation, (yield from bench.predict(model, sides.validation, 1.0)))
+    test, artifacts = None, {}
+    if setup.protocol.name == FULL:
+        # That run found how long to train. This one also has the windows that validated it.
+        if recipe and recipe.patience:
+            best = min(curve, key=lambda epoch: epoch.validation_loss)
+            recipe = recipe.model_copy(update={"epochs": best.number, "patience": 0})
+        sides = replace(sides, train=np.arange(len(windows)))
+        model, _ = yield from _train(job, recipe, replace(bench, split=sides))
     else:
-        assert isinstance(model, Network) and recipe
-        curve = yield from fit(model, recipe, bench)
-    validation = yield from bench.predict(model, sides.validation, 1.0)
-    test = yield from bench.predict(model, sides.test, 1.0)
-
+        probabilities = yield from bench.predict(model, sides.test, 1.0)
+        test = bench.score(sides.test, probabilities)
+        artifacts["predictions"] = _predictions(bench, probabilities)
+        if job.is_first and (embeddings := _embeddings(model, bench)):
+            artifacts["embeddings"] = embeddings
     weights = {name: value.detach().cpu().contiguous().clone() for name, value in model.state_dict().items()}
-    predictions = {
-        "recording": windows.recording[sides.test].astype(np.int32),
-        "offset": windows.place[sides.test] * windows.length,
-        "label": windows.label[sides.test].astype(np.int32),
-        "probabilities": test,
+    artifacts["weights"] = safetensors.torch.save(weights)
+
+    provenance = {
+        "bdx": _VERSION,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "numpy": np.__version__,
+        "device": device.name,
+        "threads": torch.get_num_threads(),
+        "graphs": lane.graphs,
+        "precision": "bfloat16" if recipe and recipe.mixed_precision and device.has_bfloat16 else "float32",
+        "rate": windows.dataset.rate,
+        "windows": {"train": len(sides.train), "validation": len(sides.validation), "test": len(sides.test)},
     }
-    result = Result(
-        test=bench.score(sides.test, test),
-        validation=bench.score(sides.validation, validation),
-        curve=curve,
-        seconds=time.perf_counter() - started,
-        provenance={
-            "bdx": _VERSION,
-            "python": platform.python_version(),
-            "torch": str(torch.__version__),
-            "numpy": np.__version__,
-            "device": device.name,
-            "threads": torch.get_num_threads(),
-            "graphs": device.graphs,
-            "precision": "bfloat16" if recipe and recipe.mixed_precision and device.has_bfloat16 else "float32",
-            "windows": {"train": len(sides.train), "validation": len(sides.validation), "test": len(sides.test)},
-        },
-    )
+    seconds = time.perf_counter() - started
     return Outcome(
-        result, {"weights": safetensors.torch.save(weights), "predictions": safetensors.numpy.save(predictions)}
+        Result(test=test, validation=validation, curve=curve, seconds=seconds, provenance=provenance), artifacts
     )
 
 
-_VERSION = version("bdx")
+def _train(job: Job, recipe: Recipe | None, bench: Bench) -> Generator[Turn, None, tuple[Classifier, list[Epoch]]]:
+    model, rows = build(job).to(bench.device.torch), bench.split.train
+    if isinstance(model, Estimator):
+        model.fit(bench.batches(rows), torch.tensor(bench.windows.label[rows], device=bench.device.torch))
+        return model, []
+    assert isinstance(model, Network) and recipe
+    return model, (yield from fit(model, recipe, bench))
+
+
+def _predictions(bench: Bench, probabilities: NDArray[np.float32]) -> bytes:
+    windows, rows = bench.windows, bench.split.test
+    recording = windows.recording[rows]
+    if isinstance(windows.dataset, Transfer):
+        recording = np.array(windows.dataset.origin)[recording]
+    arrays = {
+        "recording": recording.astype(np.int32),
+        "offset": windows.place[rows] * windows.length,
+        "label": windows.label[rows].astype(np.int32),
+        "probabilities": probabilities,
+    }
+    return safetensors.numpy.save(arrays)
+
+
+@torch.no_grad()
+def _embeddings(model: Classifier, bench: Bench) -> bytes | None:
+    """What the last dense layer to run was given, for test windows spread evenly."""
+    rows = bench.split.test[:: -(-len(bench.split.test) // EMBEDDED)]
+    given: list[torch.Tensor] = []
+    dense = [layer for layer in model.modules() if isinstance(layer, nn.Linear)]
+    hooks = [layer.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0])) for layer in dense]
+    parts = []
+    for batch in bench.batches(rows) if dense else ():
+        model(*batch)
+        parts += [last.flatten(1).float().cpu() for last in given[-1:] if last.ndim > 1 and len(last) == len(batch[0])]
+        given.clear()
+    for hook in hooks:
+        hook.remove()
+    if not parts:
+        return None
+    return safetensors.numpy.save({"values": torch.cat(parts).numpy(), "label": bench.windows.label[rows]})

@@ -69,6 +69,7 @@ class Scalogram(nn.Module):
 
     def __init__(self, settings: ScalogramInput, rate: float) -> None:
         super().__init__()
+        self.settings, self.rate = settings, rate
         length = settings.length(rate)
         scales = scales_for(settings, rate)
         bandwidth, centre = settings.morlet
@@ -91,9 +92,18 @@ class Scalogram(nn.Module):
             Band(filters[bins == count, :count], self.size, length, settings.columns) for count in np.unique(bins)[::-1]
         )
 
-    def forward(self, windows: Tensor) -> Tensor:
+    def power(self, windows: Tensor) -> Tensor:
+        """[batch, scale, column], of standardised windows."""
         spectrum = torch.view_as_real(torch.fft.fft(self.standardise(windows)[:, 0], n=self.size))
-        image = (torch.cat([band(spectrum) for band in self.bands], dim=1) + FLOOR).log()
+        return torch.cat([band(spectrum) for band in self.bands], dim=1) + FLOOR
+
+    def entropy(self, windows: Tensor) -> Tensor:
+        """The CWT paper's wavelet energy entropy, in nats: low where a few scales hold the energy."""
+        energy = self.power(windows).sum(2)
+        return torch.special.entr(energy / energy.sum(1, keepdim=True)).sum(1)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        image = self.power(windows).log()
         image = image - image.amin((1, 2), keepdim=True)
         return (image / image.amax((1, 2), keepdim=True).clamp(min=1e-6)).unsqueeze(1)
 

@@ -49,8 +49,8 @@ def test_a_missing_public_dataset_is_downloaded_only_if_that_is_accepted(lab, mo
         source = Source(
             name="public",
             title="A rig",
-            licence="CC BY-NC 4.0",
-            remotes=[Remote(name="a.bin", url=url, size=3, sha256=hashlib.sha256(b"abc").hexdigest())],
+            terms="3 bytes; CC BY-NC 4.0",
+            remotes=lambda: [Remote(name="a.bin", url=url, size=3, sha256=hashlib.sha256(b"abc").hexdigest())],
             read=lambda file: [Signal.of(list(file.read()), name="a", rate=1, faults=(), bearing="b", measurement="m")],
             datasets=lambda recordings: [Dataset.of("public", recordings)],
         )
@@ -58,6 +58,6 @@ def test_a_missing_public_dataset_is_downloaded_only_if_that_is_accepted(lab, mo
         chooser = Chooser(study=lab.prepared().database, cache=lab.folder / "cache", yes=False, dry_run=False)
 
         assert [dataset.name for dataset in chooser.choose(["*"])] == ["small"]
-        assert "Not downloaded: public (A rig; 0.0 GB; CC BY-NC 4.0)" in capsys.readouterr().err
+        assert "Not downloaded: public (A rig; 3 bytes; CC BY-NC 4.0)" in capsys.readouterr().err
         assert [dataset.name for dataset in replace(chooser, yes=True).choose(["*"])] == ["public", "small"]
         server.shutdown()

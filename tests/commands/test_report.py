@@ -62,6 +62,35 @@ def test_a_name_stays_text(lab, name):
     assert json.loads(row["confusion"]) == result_of().test.confusion
 
 
+def test_a_sweep_is_one_cell_that_chooses_by_validation_alone(lab):
+    dataset = store_dataset(lab.database)
+    queue_jobs(lab.database, *(setup_of(dataset, epochs=n) for n in (1, 2)), folds=3, sweep="s")
+    # The first setting always has the better test score. Its third fold has no rival yet.
+    for test, validation in [(0.9, 0.5), (0.2, 0.6), (0.8, 0.7), (0.3, 0.6), (1.0, 1.0)]:
+        ticket = queue.claim(lab.database, claimant()).jobs[0].ticket
+        queue.commit(lab.database, ticket, result_of(test, validation=validation), FILES)
+    (cell,) = lab.report()
+    assert (cell["accuracy"], cell["tried"], cell["chosen"]) == (0.5, 2, {"epochs=1": 1, "epochs=2": 1})
+    assert (cell["jobs_done"], cell["jobs_planned"], cell["settings"]["epochs"]) == (5, 6, [1, 2])
+    assert "wdcnn tried 2 settings a fold" in lab.run("report").stdout
+
+
+def test_against_pairs_the_same_folds_and_intervals_are_students(lab):
+    dataset = store_dataset(lab.database)
+    queue_jobs(lab.database, setup_of(dataset, "majority"), folds=4)
+    queue_jobs(lab.database, setup_of(dataset), folds=3, tag="new")
+    accuracies = {"majority": [0.3, 0.5, 0.7, 0.0], "wdcnn": [0.6, 0.8, 0.4]}
+    while pack := queue.claim(lab.database, claimant()):
+        queue.commit(lab.database, pack.jobs[0].ticket, result_of(accuracies[pack.model][pack.jobs[0].fold]), FILES)
+    (cell,) = lab.report("--tag new --against majority")
+    assert (cell["against"]["pairs"], cell["against"]["wins"]) == (3, 2)
+    assert cell["against"]["accuracy"] == pytest.approx(0.1)
+    assert cell["accuracy_margin"] == pytest.approx(4.3027 * 0.2 / 3**0.5, abs=1e-4)
+    assert "2 of 3    +10.0%" in lab.run("report --against majority").stdout
+    queue_jobs(lab.database, setup_of(dataset, "majority", window=512))
+    assert "Choose one with --tag" in lab.run("report --against majority", status=2).stderr
+
+
 def test_the_output_never_overwrites_the_study(lab):
     store_dataset(lab.database)
     assert "is the study itself" in lab.run("report --output bdx.db", status=2).stderr

@@ -46,6 +46,11 @@ def test_a_dropped_download_resumes_and_a_whole_one_is_not_repeated(server, tmp_
     assert seen == sorted(seen) and seen[-1] == len(DATA)
 
 
+def test_a_file_of_unknown_size_resumes_too(server, tmp_path):
+    server.drops_after = 200_000
+    assert download(replace(server.remote, size=None), tmp_path).read_bytes() == DATA
+
+
 def test_a_server_that_cannot_resume_starts_over(server, tmp_path):
     server.resumes = False
     (tmp_path / "105.mat.part").write_bytes(DATA[:500])

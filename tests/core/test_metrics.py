@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from bdx.core.metrics import score
+from bdx.core.metrics import class_rates, score
 
 CLASSES = ("healthy", "ball", "inner", "inner+outer")
 
@@ -28,6 +28,11 @@ def test_scores_equal_scikit_learns(seed, count, levels):
     assert scores.confusion == metrics.confusion_matrix(labels, predicted).tolist()
     assert list(scores.auroc_by_fault.values()) == pytest.approx(aurocs)
     assert scores.fault_auroc == pytest.approx(np.mean(aurocs))
+    rates = class_rates(np.array(scores.confusion))
+    precision, recall, *_ = metrics.precision_recall_fscore_support(labels, predicted, zero_division=np.nan)
+    negatives = metrics.multilabel_confusion_matrix(labels, predicted)[:, 0]
+    assert rates["precision"] == pytest.approx(precision, nan_ok=True)
+    assert (rates["recall"], rates["fpr"]) == (pytest.approx(recall), pytest.approx(negatives[:, 1] / negatives.sum(1)))
 
 
 def test_an_undefined_auroc_is_none():

@@ -4,20 +4,18 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from bdx.core.jobs import Job
 from bdx.core.network import Task
-from bdx.core.splits import split
 from bdx.core.training.cost import cost_of
 from bdx.core.training.devices import open_device
-from bdx.core.training.inputs import InputStore, transform_for
-from bdx.core.training.loop import Bench, Stepper
 from bdx.core.training.pack import train
-from bdx.core.training.run import build, restore
-from support.data import catalogue, dataset_of, setup_of, small_signals
+from bdx.core.training.replay import is_fixed
+from bdx.core.training.run import restore
+from support.data import catalogue, dataset_of, inputs_of, setup_of, small_signals
 
 NETWORKS = [name for name, model in catalogue().items() if model.trains]
+QUICKLY = {"raw": {"epochs": 5}, "scalogram": {"epochs": 8, "augment": False}}
 
 
 def small_setup(name, dataset, **changes):
@@ -40,7 +38,7 @@ def small_setup(name, dataset, **changes):
 def test_it_learns_simulated_faults_and_gives_the_same_probabilities_once_stored(name):
     trains = name in NETWORKS
     dataset, samples = dataset_of(small_signals(bearings=1, seconds=3.0 if name == "wdcnn" else 0.6))
-    setup = small_setup(name, dataset, **({"epochs": 9 if name == "cwt-hybrid" else 5} if trains else {}))
+    setup = small_setup(name, dataset, **(QUICKLY[catalogue()[name].input] if trains else {}))
 
     (outcome,) = train([Job(setup)], samples)
 
@@ -54,37 +52,22 @@ def test_it_learns_simulated_faults_and_gives_the_same_probabilities_once_stored
         for position, offset in zip(stored["recording"], stored["offset"], strict=True)
     ]
     with torch.no_grad():
-        inputs = transform_for(setup.settings.input, dataset.rate)(torch.tensor(np.array(windows)))
-        again = restore(setup, outcome.artifacts["weights"])(inputs).softmax(1)
+        again = restore(setup, outcome.artifacts["weights"])(torch.tensor(np.array(windows)))
     assert again.numpy() == pytest.approx(stored["probabilities"], abs=1e-4)
+    if trains:
+        assert len(safetensors.numpy.load(outcome.artifacts["embeddings"])["values"]) == len(windows)
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_its_step_never_reads_a_value_on_the_host(name):
-    """Which a CUDA graph can't capture."""
-
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-            seen.add(operation.__name__.partition(".")[0])
-            return operation(*args, **(kwargs or {}))
-
-    seen = set()
+def test_its_step_is_one_that_a_graph_can_hold(name, tmp_path):
     dataset, samples = dataset_of(small_signals())
-    setup, device = small_setup(name, dataset), open_device()
-    inputs, sides = InputStore(device, samples).get(setup), split(setup.windows, setup.protocol, 0)
-    bench = Bench(device=device, lane=device.lane(0), windows=setup.windows, inputs=inputs, split=sides, seed=0)
-    step = Stepper(build(setup), setup.settings.recipe, bench)
-    step.start_epoch(sides.train, 1e-3)
-    step()
-    with Recorder():
-        step()
-    assert "_fused_adam_" in seen
-    assert not seen & {"_local_scalar_dense", "nonzero", "lift_fresh", "equal"}
+    setup = small_setup(name, dataset)
+    assert is_fixed(setup, inputs_of(setup, samples, tmp_path), open_device())
 
 
 def cost(name, classes=4):
     model = catalogue()[name]
-    return cost_of(model, Task(classes=classes, rate=12_000, settings=model.settings()))
+    return cost_of(model.load(), Task(classes=classes, rate=12_000, settings=model.settings()))
 
 
 def test_parameter_counts_match_the_papers():
@@ -92,8 +75,17 @@ def test_parameter_counts_match_the_papers():
     # Keras has one bias in an LSTM where torch has two, and counts batch normalisation's statistics.
     assert cost("cnn-lstm").parameters - 4 * 128 + 2 * (64 + 128) == 215_236
     assert cost("qucnn-lstm-transformer").parameters == pytest.approx(249_000, rel=0.02)
-    residual_block = 3 * (3 * 64 * 64 + 64 + 2 * 64)
-    assert cost("cwt-hybrid").parameters - residual_block == 1_419_588  # its Table 1, layer by layer
+    assert cost("cwt-no-conv1d").parameters == 1_419_588  # its Table 1, layer by layer
+
+
+def test_each_ablation_lacks_just_its_part():
+    whole = cost("cwt-hybrid").parameters
+    attention = 4 * (64 * 64 + 64)
+    bilstm = 2 * 512 * (64 + 128 + 2) + 2 * 512 * (256 + 128 + 2) + (256 - 64) * 1024
+    assert whole - cost("cwt-no-conv1d").parameters == 3 * (3 * 64 * 64 + 3 * 64)
+    assert whole - cost("cwt-no-attention").parameters == attention
+    assert whole - cost("cwt-no-bilstm").parameters == bilstm
+    assert whole - cost("cwt-conv1d-only").parameters == attention + bilstm
 
 
 def test_flops_include_the_lstm():

@@ -1,8 +1,9 @@
 import pytest
 
+from bdx.core.choices import Flags, choose
 from bdx.core.errors import UsageError
 from bdx.core.grids import Grid, built_in, read_grid
-from bdx.core.planning import Flags, plan
+from bdx.core.planning import plan
 from support.data import catalogue, dataset_of, small_signals
 
 SMALL = dataset_of(small_signals(3, 2.0))[0]
@@ -10,11 +11,11 @@ LONELY = dataset_of(small_signals(1, 2.0), "lonely")[0]
 
 
 def planned(grid, datasets=(SMALL,), **flags):
-    return plan(grid, Flags(**flags), datasets, catalogue())
+    return plan(choose(grid, Flags(**flags), catalogue()), datasets)
 
 
 def cells(made):
-    return {(setup.model.name, setup.protocol.name): folds for setup, folds in made.folds}
+    return {(setup.model.name, setup.protocol.name): folds for setup, folds, _ in made.parts}
 
 
 def test_all_is_every_model_under_its_papers_protocol_and_under_bearing():
@@ -39,7 +40,7 @@ def test_first_folds_come_before_second_folds():
 def test_flags_narrow_a_grid_and_override_its_settings():
     made = planned(read_grid("demo"), models=["wdcnn", "majority"], protocols=["bearing"], settings={"epochs": "1"})
     assert cells(made) == {("wdcnn", "bearing"): 2, ("majority", "bearing"): 2}
-    assert made.folds[0][0].settings.recipe.epochs == 1
+    assert made.setups[0].settings.recipe.epochs == 1
 
 
 def test_narrowing_to_the_chance_row_keeps_the_grids_protocols():
@@ -48,7 +49,15 @@ def test_narrowing_to_the_chance_row_keeps_the_grids_protocols():
 
 def test_a_models_own_table_beats_the_shared_settings():
     grid = Grid(models=["wdcnn", "cnn-lstm"], settings={"epochs": 4, "wdcnn": {"epochs": 9}})
-    assert [setup.settings.recipe.epochs for setup, _ in planned(grid).folds] == [9, 4]
+    assert [setup.settings.recipe.epochs for setup in planned(grid).setups] == [9, 4]
+
+
+def test_lists_sweep_every_combination_for_the_models_that_have_them():
+    grid = Grid(models=["wdcnn", "majority"], settings={"epochs": [1, 2, "2"], "batch_size": [8, 16]})
+    *swept, chance = planned(grid).parts
+    recipes = [(part.setup.settings.recipe.epochs, part.setup.settings.recipe.batch_size) for part in swept]
+    assert recipes == [(1, 8), (1, 16), (2, 8), (2, 16)]
+    assert len({part.sweep for part in swept} - {None}) == 1 and chance.sweep is None
 
 
 def test_a_protocol_with_fewer_folds_says_so():
@@ -69,13 +78,17 @@ def test_an_unsupported_protocol_is_skipped_in_a_built_in_grid_and_otherwise_ref
     ("grid", "flags", "message"),
     [
         (Grid(), {"models": ["wdcn"]}, "Unknown model 'wdcn'. Did you mean wdcnn"),
-        (Grid(protocols=["bearings"]), {}, "Choose from: bearing, condition, recording, time, window"),
+        (Grid(protocols=["bearings"]), {}, "Choose from: bearing, condition, full, recording, time, transfer, window"),
         (Grid(models=["wdcnn"]), {"models": ["cnn-lstm"]}, "'cnn-lstm'. .*Choose from: wdcnn"),
         (Grid(), {"settings": {"epoch": "3"}}, "Did you mean epochs"),
         (Grid(), {"models": ["wdcnn"], "settings": {"dropout": "0.1"}}, "setting of wdcnn 'dropout'"),
         (Grid(settings={"wdcnn": {"scales": 16}}), {}, "setting of wdcnn 'scales'"),
         (Grid(settings={"wdcn": {"epochs": 1}}), {}, "Did you mean wdcnn"),
-        (Grid(settings={"epochs": [1, 2]}), {}, r"epochs=\[1, 2\]"),
+        (Grid(settings={"epochs": []}), {}, "has 0 combinations"),
+        (Grid(settings={"epochs": [1, 0]}), {}, "epochs=0"),
+        (Grid(settings={"epochs": list(range(1, 1002))}), {}, "1,001 combinations"),
+        (None, {"protocols": ["transfer"]}, "--test-on"),
+        (None, {"protocols": ["bearing"], "test_on": "other"}, "--test-on"),
         (Grid(settings={"epochs": True}), {}, "epochs=True"),
         (Grid(), {"settings": {"epochs": "0"}}, "epochs=0: .* greater than or equal to 1"),
         (Grid(), {"settings": {"epochs": "1.5"}}, "epochs=1.5: .*integer"),

@@ -10,6 +10,7 @@ from bdx.core.errors import BdxError, UnsupportedError
 from bdx.core.protocols import PROTOCOLS
 from bdx.core.recordings import Dataset, Recording, faults_of
 from bdx.core.splits import check, split
+from bdx.core.transfer import Transfer
 from bdx.core.windows import Windows
 
 LENGTH = 100
@@ -153,7 +154,7 @@ def test_a_protocol_that_does_not_fit_is_refused(dataset, name, reason):
         split(Windows(dataset, LENGTH), PROTOCOLS[name], 0)
 
 
-@pytest.mark.parametrize("name", PROTOCOLS)
+@pytest.mark.parametrize("name", ["window", "time", "recording", "condition", "bearing"])
 def test_the_check_finds_a_planted_leak(name):
     windows = Windows(rig(), LENGTH)
     sides = split(windows, PROTOCOLS[name], 0)
@@ -171,3 +172,41 @@ def test_the_check_finds_copied_recordings(name):
     windows = Windows(Dataset.of("copies", [replace(r, digest=r.label) for r in rig().recordings]), LENGTH)
     with pytest.raises(BdxError, match="leaks"):
         check(windows, PROTOCOLS[name], split(windows, PROTOCOLS[name], 0))
+
+
+def transfer(train, test, fold=0):
+    windows = Windows(Transfer.between(train, test), LENGTH)
+    sides = split(windows, PROTOCOLS["transfer"], fold)
+    check(windows, PROTOCOLS["transfer"], sides)
+    return windows, np.r_[sides.train, sides.validation], sides.test
+
+
+def test_transfer_resamples_and_maps_classes_by_their_faults():
+    train = Dataset.of("rig", [r for r in rig().recordings if r.label != "inner"])
+    test = Dataset.of("plant", [replace(r, digest=f"plant {r.digest}", rate=2000) for r in rig().recordings])
+    windows, training, tested = transfer(train, test)
+    assert (windows.dataset.classes, windows.dataset.rate) == (("healthy", "outer"), 1000)
+    assert values(windows, training, "name") == {f"rig:{r.name}" for r in train.recordings}
+    assert values(windows, tested, "name") == {f"plant:{r.name}" for r in test.recordings if r.label != "inner"}
+    assert len(tested) == len(training) / 2
+    for row in tested:
+        original = test.recordings[windows.dataset.origin[windows.recording[row]]]
+        assert original.label == windows.dataset.classes[windows.label[row]]
+
+
+@given(fold=folds)
+def test_transfer_never_has_a_bearing_of_one_source_on_both_sides(fold):
+    def subset(name, numbers):
+        members = [r for r in rig(bearings=(6, 6, 6)).recordings if not r.faults or r.bearing[-1] in numbers]
+        return Dataset.of(f"rig/{name}", members)
+
+    windows, training, tested = transfer(subset("artificial", "012"), subset("real", "345"), fold)
+    assert not values(windows, training, "bearing") & values(windows, tested, "bearing")
+    assert len(values(windows, training, "bearing")) == len(values(windows, tested, "bearing")) == 9
+
+
+def test_transfer_needs_other_recordings_and_classes_in_common():
+    with pytest.raises(UnsupportedError, match="same recordings"):
+        transfer(rig(), replace(rig(), name="copy"))
+    with pytest.raises(UnsupportedError, match="fewer than two classes"):
+        transfer(rig(), rig(bearings=(3,)))

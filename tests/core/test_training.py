@@ -10,12 +10,13 @@ from bdx.core.errors import BdxError
 from bdx.core.jobs import Job
 from bdx.core.recordings import Signal
 from bdx.core.splits import split
-from bdx.core.training import loop
+from bdx.core.training import loop, step
 from bdx.core.training.devices import FOOTPRINT_MARGIN, Device, Lane, open_device
 from bdx.core.training.inputs import InputStore
 from bdx.core.training.pack import run_pack, train
 from bdx.core.training.run import Outcome
-from support.data import dataset_of, setup_of, small_signals
+from bdx.core.transforms.standardise import Standardise
+from support.data import dataset_of, inputs_of, setup_of, small_signals
 
 DATASET, SAMPLES = dataset_of(small_signals())
 QUICK = {"model": "qucnn-lstm", "window": 256, "epochs": 1}
@@ -70,7 +71,7 @@ class SideBySide(Device):
         super().__init__("cpu")
         self.lanes = []
 
-    def lane(self, seed):
+    def lane(self, seed, graphs):
         self.lanes.append(Turns(seed))
         return self.lanes[-1]
 
@@ -96,11 +97,11 @@ class Turns(Lane):
         yield
 
 
-def test_jobs_that_take_turns_fill_the_memory_and_end_as_they_would_alone():
+def test_jobs_that_take_turns_fill_the_memory_and_end_as_they_would_alone(tmp_path):
     setup, device = setup_of(DATASET, **QUICK), SideBySide()
     jobs = [Job(setup, fold) for fold in range(4)]
     running, widths, ended = set(), set(), {}
-    for index, news in run_pack(jobs, InputStore(device, SAMPLES).get(setup), device):
+    for index, news in run_pack(jobs, InputStore(device, SAMPLES, Cache(tmp_path, 2**30))):
         running.add(index)
         widths.add(len(running))
         if isinstance(news, Outcome):
@@ -119,13 +120,13 @@ def test_early_stopping_keeps_the_best_weights():
 
 
 def test_the_learning_rate_halves_on_schedule(monkeypatch):
-    rates, step = [], loop.Stepper.__call__
+    rates, call = [], step.Stepper.__call__
 
     def spy(self):
         rates.append(float(self.optimiser.param_groups[0]["lr"]))
-        step(self)
+        call(self)
 
-    monkeypatch.setattr(loop.Stepper, "__call__", spy)
+    monkeypatch.setattr(step.Stepper, "__call__", spy)
     train([Job(setup_of(DATASET, "wdcnn", epochs=5, halve_every=2, learning_rate=0.004, batch_size=9999))], SAMPLES)
     assert rates == pytest.approx([0.004, 0.004, 0.002, 0.002, 0.001])
 
@@ -152,10 +153,49 @@ def test_a_job_checks_its_own_split():
         train([Job(setup_of(copies, "majority", "bearing"))], SAMPLES)
 
 
-def test_scalograms_are_computed_once_a_machine(tmp_path):
-    setup = setup_of(DATASET, "cwt-hybrid", window_seconds=0.1, scales=16, columns=16)
-    first = InputStore(open_device(), SAMPLES, Cache(tmp_path, 2**30)).get(setup)
-    second = InputStore(open_device(), lambda _: pytest.fail("not cached"), Cache(tmp_path, 2**30)).get(setup)
-    assert torch.equal(first.values, second.values)
-    other = setup_of(DATASET, "cwt-hybrid", window_seconds=0.1, scales=16, columns=16, lowest_hz=100)
-    assert not torch.equal(InputStore(open_device(), SAMPLES, Cache(tmp_path, 2**30)).get(other).values, first.values)
+def test_scalograms_are_computed_once_a_machine_whatever_the_model(tmp_path):
+    image = {"window_seconds": 0.1, "scales": 16, "columns": 16}
+    (first,) = inputs_of(setup_of(DATASET, "cwt-hybrid", **image), SAMPLES, tmp_path).values
+    (second,) = inputs_of(
+        setup_of(DATASET, "cwt-no-bilstm", **image), lambda _: pytest.fail("not cached"), tmp_path
+    ).values
+    (other,) = inputs_of(setup_of(DATASET, "cwt-hybrid", **image, lowest_hz=100), SAMPLES, tmp_path).values
+    assert torch.equal(first, second) and not torch.equal(first, other)
+
+
+@pytest.mark.parametrize(
+    "settings", [QUICK, {"model": "fu-cnn-bilstm", "window_seconds": 0.05, "scales": 16, "columns": 16, "epochs": 2}]
+)
+def test_inputs_that_outgrow_the_device_give_the_same_result_from_disk(settings, tmp_path, monkeypatch):
+    setup, small = setup_of(DATASET, **settings), open_device(memory=2**18)
+    monkeypatch.setattr(step, "STAGED_VALUES", 3 * 32 * 856)  # so that an epoch has several legs, and a short last one
+    assert not any(isinstance(values, torch.Tensor) for values in inputs_of(setup, SAMPLES, tmp_path, small).values)
+    inputs_of(setup, lambda _: pytest.fail("not shared"), tmp_path, small)
+    assert train([Job(setup)], SAMPLES, small)[0].artifacts == train([Job(setup)], SAMPLES)[0].artifacts
+
+
+def test_full_trains_on_every_window_for_as_long_as_validation_advised(monkeypatch):
+    setup, epochs, epoch = (
+        setup_of(DATASET, "wdcnn", "full", window=1024, epochs=60, patience=2),
+        [],
+        step.Stepper.epoch,
+    )
+    monkeypatch.setattr(
+        step.Stepper, "epoch", lambda self, order, rate: epochs.append(order) or epoch(self, order, rate)
+    )
+    (outcome,) = train([Job(setup)], SAMPLES)
+    curve = outcome.result.curve
+    assert len(epochs) == len(curve) + min(curve, key=lambda point: point.validation_loss).number
+    assert sorted(epochs[-1]) == list(range(len(setup.windows)))
+    assert (outcome.result.test, set(outcome.artifacts)) == (None, {"weights"})
+
+
+def test_the_first_job_measures_latency_with_the_transform_and_is_none_the_different(monkeypatch):
+    setup, batches, forward = setup_of(DATASET, **QUICK), [], Standardise.forward
+    unmeasured = train([Job(setup)], SAMPLES)[0]
+    monkeypatch.setattr(
+        Standardise, "forward", lambda self, windows: batches.append(len(windows)) or forward(self, windows)
+    )
+    first, second = train([Job(setup), Job(setup, 1)], SAMPLES, measure=True)
+    assert list(first.result.cost.latency_ms) == ["1", "32"] and batches.count(32) >= 4
+    assert (second.result.cost, first.artifacts) == (None, unmeasured.artifacts)

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+import pywt
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from bdx.core.recordings import Signal
 from bdx.core.settings import ScalogramInput
@@ -35,6 +37,18 @@ def test_a_tone_lights_the_row_of_its_frequency():
     tone = torch.sin(2 * torch.pi * 1000 * torch.arange(12_000) / 12_000)
     row = Scalogram(ScalogramInput(), 12_000)(tone[None])[0, 0].mean(1).argmax()
     assert np.geomspace(5400, 50, 128)[row] == pytest.approx(1000, rel=0.04)
+
+
+def test_entropy_is_low_for_a_tone_and_that_of_the_energy_for_noise():
+    torch.manual_seed(0)
+    windows = torch.stack([torch.sin(torch.arange(4000) / 2), torch.randn(4000)])
+    tone, noise = Scalogram(ScalogramInput(), 4000).entropy(windows)
+    scales = 4000 / np.geomspace(1800, 50, 128)
+    energy = (
+        np.abs(pywt.cwt(windows[1].double().numpy(), scales, "cmor1.5-1.0", method="fft", precision=20)[0]) ** 2
+    ).sum(1)
+    assert noise == pytest.approx(stats.entropy(energy), abs=0.01)
+    assert tone < noise - 1
 
 
 @given(scale=st.sampled_from([1e-20, 1e-6, 1.0, 1e20]), seed=st.integers(0, 100))

@@ -7,13 +7,16 @@ from pathlib import Path
 
 import pytest
 
+from bdx.core.cache import Cache
 from bdx.core.catalogue import model_named, read_catalogue
 from bdx.core.datasets import simulated
 from bdx.core.jobs import Epoch, Result, Setup
 from bdx.core.metrics import Scores
-from bdx.core.planning import Plan
+from bdx.core.planning import Part, Plan
 from bdx.core.protocols import PROTOCOLS
 from bdx.core.recordings import Dataset
+from bdx.core.training.devices import open_device
+from bdx.core.training.inputs import InputStore
 from bdx.store import datasets, queue, submissions
 
 ROOT = Path(__file__).parents[2]
@@ -37,9 +40,19 @@ def dataset_of(signals, name="small"):
     return Dataset.of(name, [signal.recording for signal in signals]), samples.__getitem__
 
 
-def setup_of(dataset, model="wdcnn", protocol="window", **settings):
+def setup_of(dataset, model="wdcnn", protocol="window", test_on=None, **settings):
     found = model_named(model, catalogue())
-    return Setup(dataset=dataset, model=found, protocol=PROTOCOLS[protocol], settings=found.settings(settings))
+    return Setup(
+        dataset=dataset,
+        model=found,
+        protocol=PROTOCOLS[protocol],
+        settings=found.settings(settings),
+        test_dataset=test_on,
+    )
+
+
+def inputs_of(setup, samples, folder, device=None):
+    return InputStore(device or open_device(), samples, Cache(folder, 2**30)).get(setup)
 
 
 def store_dataset(database, name="small", signals=None):
@@ -51,8 +64,8 @@ def store_dataset(database, name="small", signals=None):
     return dataset
 
 
-def queue_jobs(database, *setups, folds=1, seeds=1, **options):
-    plan = Plan(folds=[(setup, folds) for setup in setups], seeds=seeds, notes=[])
+def queue_jobs(database, *setups, folds=1, seeds=1, sweep=None, **options):
+    plan = Plan(parts=[Part(setup, folds, sweep) for setup in setups], seeds=seeds)
     return submissions.submit(database, submissions.Submission(plan=plan, request={}, **options))
 
 
@@ -66,11 +79,17 @@ def claimant(name="a", **options):
     return queue.Claimant(**{"name": name, "models": digests + [d[::-1] for d in digests], "lease": 60} | options)
 
 
-def result_of(accuracy=0.5, auroc=0.75):
+def result_of(accuracy=0.5, auroc=0.75, validation=0.5):
     confusion = [[1, 0, 0, 1], [0, 1, 1, 0], [0, 1, 1, 0], [1, 0, 0, 1]]
     scores = Scores(accuracy=accuracy, macro_f1=0.4, fault_auroc=auroc, auroc_by_fault={}, loss=1, confusion=confusion)
     curve = [Epoch(number=1, train_loss=1.2, validation_loss=1.1, validation_accuracy=0.5)]
-    return Result(test=scores, validation=scores, curve=curve, seconds=2.0, provenance={"device": "test"})
+    return Result(
+        test=scores,
+        validation=replace(scores, accuracy=validation),
+        curve=curve,
+        seconds=2.0,
+        provenance={"device": "test"},
+    )
 
 
 FILES = {"weights": bytes(range(256)) * 400, "predictions": b"\0rows"}

@@ -1,0 +1,34 @@
+"""What a claim hands over. Trainers import this, so it needs no SQL."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..core.settings import Value
+
+
+class Ticket(NamedTuple):
+    """The right to write one job's outcome."""
+
+    job: int
+    attempt: int
+
+
+class Claimed(NamedTuple):
+    ticket: Ticket
+    fold: int
+    seed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack:
+    dataset_id: int
+    test_dataset_id: int | None
+    model: str
+    model_digest: str
+    source: str | None
+    """Only if the claimant doesn't have the model."""
+    portable_class: str | None
+    protocol: str
+    settings: Mapping[str, Value]
+    jobs: Sequence[Claimed]

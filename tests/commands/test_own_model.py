@@ -1,0 +1,110 @@
+"""A researcher's own model, starting from the manual's example."""
+
+import re
+
+import pytest
+
+from bdx.core.catalogue import model_at
+from bdx.core.errors import UsageError
+from bdx.core.jobs import Setup
+from bdx.core.protocols import PROTOCOLS
+from bdx.core.training.devices import open_device
+from bdx.core.training.replay import is_fixed
+from support.data import ROOT, dataset_of, inputs_of, small_signals
+from support.servers import wait_for
+
+PAGE = (ROOT / "docs" / "own-model.md").read_text()
+EXAMPLE = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
+FORWARD = "        return self.layers(spectra)"
+
+
+def write(folder, old="", new=""):
+    assert old in EXAMPLE
+    (folder / "net.py").write_text(EXAMPLE.replace(old, new))
+    return str(folder / "net.py")
+
+
+def test_the_manuals_example_runs(lab):
+    write(lab.folder)
+    for command in re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1].splitlines():
+        lab.run(command.removeprefix("bdx "))
+    (cell,) = lab.report("--tag widths")
+    assert (cell["model"], cell["tried"], cell["jobs_done"]) == ("envelope-net", 2, 6)
+    assert cell["accuracy"] > 0.8
+
+
+def test_a_worker_runs_stored_source_only_if_it_is_allowed_to(cluster):
+    write(cluster.folder, "class Net(", "open('ran', 'w').close()\n\n\nclass Net(")
+    cluster.run("submit --dataset small --model ./net.py:Net --folds 1 --set epochs=1 --detach")
+    (cluster.folder / "net.py").unlink()
+    cluster.start("worker --trainers 1")
+    wait_for(lambda: cluster.sql("SELECT name FROM workers"))
+    assert "`bdx worker --allow-code`" in cluster.run("status").stdout
+    assert not (cluster.folder / "ran").exists()
+    assert "1 job done" in cluster.run("worker --trainers 1 --allow-code --until-empty").stderr
+
+
+def test_an_edited_transform_is_not_served_from_the_cache(lab):
+    submit = "submit --dataset small --model net.py --folds 1 --set epochs=2"
+    write(lab.prepared().folder)
+    lab.run(submit)
+    write(lab.folder, "windows.square()", "windows.square() * torch.nan")
+    assert "not finite" in lab.run(submit, status=1).stderr
+
+
+def test_debug_runs_in_the_commands_own_process_and_stores_nothing(lab):
+    write(lab.folder, FORWARD, f"        print('in', __import__('os').getpid())\n{FORWARD}")
+    process = lab.prepared().start("submit --dataset small --model ./net.py:Net --debug --set epochs=1")
+    assert process.wait() == 0
+    assert f"in {process.pid}\n" in process.log.read_text() and "Test accuracy" in process.log.read_text()
+    assert lab.sql("SELECT id FROM jobs") == []
+
+
+def test_an_error_in_the_file_fails_its_jobs_with_the_line(lab):
+    write(lab.prepared().folder, "import torch\n", "import torch\nimport absent_module\nabsent_module.go()\n")
+    failed = lab.run("submit --dataset small --model net.py --model majority --folds 1", status=1)
+    assert "No module named 'absent_module'" in failed.stderr
+    assert "line 2, in <module>\n    import absent_module" in lab.run("logs 1").stdout
+    assert lab.sql("SELECT state, attempt FROM jobs ORDER BY id") == [("failed", 1), ("done", 1)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "name", "message"),
+    [
+        ("", "", ":Nett", "Did you mean Net"),
+        ("Net(Network)", "Net(nn.Module)", ":Net", "derives from bdx.core.network.Network"),
+        ("import torch\n", "import torch\nimport helper\n", ":Net", "imports helper from beside it"),
+        ("    defaults =", "    input = 'image'\n    defaults =", ":Net", "declares 'image'"),
+        ('"width": 32', '"width": [32]', ":Net", r"declares \[32\]"),
+        ("class Net(", "class (", ":Net", "net.py, line"),
+    ],
+)
+def test_a_wrong_file_is_refused_with_the_reason(tmp_path, old, new, name, message):
+    (tmp_path / "helper.py").touch()
+    with pytest.raises(UsageError, match=message):
+        model_at(write(tmp_path, old, new) + name)
+
+
+def test_a_file_saved_on_windows_is_the_same_model(tmp_path):
+    clean = model_at(write(tmp_path))
+    (tmp_path / "net.py").write_bytes(b"\xef\xbb\xbf" + EXAMPLE.replace("\n", "\r\n").encode())
+    assert model_at(str(tmp_path / "net.py")) == clean
+
+
+@pytest.mark.parametrize(
+    ("line", "fixed"),
+    [
+        ("spectra = spectra + torch.randn_like(spectra)", True),
+        ("spectra = spectra / spectra.max().item()", False),
+        ("spectra = spectra * torch.tensor([2.0])", False),
+        ("spectra = spectra + spectra[spectra > 0].mean()", False),
+        ("spectra = spectra * __import__('random').choice([1, 1, 1, 2])", False),
+        ("spectra = spectra * (__import__('numpy').random.rand() > 1e-9)", False),
+        ("self.calls = getattr(self, 'calls', 0) + 1", False),
+    ],
+)
+def test_only_a_step_that_never_varies_may_be_replayed(tmp_path, line, fixed):
+    model = model_at(write(tmp_path, FORWARD, f"        {line}\n{FORWARD}"))
+    dataset, samples = dataset_of(small_signals())
+    setup = Setup(dataset=dataset, model=model, protocol=PROTOCOLS["window"], settings=model.settings())
+    assert is_fixed(setup, inputs_of(setup, samples, tmp_path), open_device()) == fixed
