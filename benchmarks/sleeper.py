@@ -6,18 +6,22 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from bdx.core.catalogue import read_catalogue
+from bdx.core.jobs import Epoch, Result
+from bdx.core.metrics import Scores
+from bdx.worker import wire
+
 WEIGHTS = 220_000
 
 
-def train(seconds: float) -> None:
-    from bdx.core.catalogue import read_catalogue
-    from bdx.core.jobs import Epoch, Result
-    from bdx.core.metrics import Scores
-    from bdx.worker import wire
-
+def blank_result(seconds: float) -> Result:
     scores = Scores(accuracy=0, macro_f1=0, fault_auroc=None, auroc_by_fault={}, loss=0, confusion=[[1] * 4] * 4)
     curve = [Epoch(number=n, train_loss=0, validation_loss=0, validation_accuracy=0) for n in range(20)]
-    result = Result(test=scores, validation=scores, curve=curve, seconds=seconds, provenance={"device": "asleep"})
+    return Result(test=scores, validation=scores, curve=curve, seconds=seconds, provenance={"device": "asleep"})
+
+
+def train(seconds: float) -> None:
+    result = blank_result(seconds)
     files = {"weights": os.urandom(WEIGHTS), "predictions": os.urandom(20_000)}
     wire.send(sys.stdout.buffer, wire.Hello(models=[model.digest for model in read_catalogue().values()], gpus=[]))
     with suppress(EOFError, BrokenPipeError):

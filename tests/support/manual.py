@@ -1,0 +1,60 @@
+"""Writes docs/reference.md from the code."""
+
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from bdx.cli.app import app
+from bdx.core.catalogue import read_catalogue
+from bdx.core.grids import Grid
+from bdx.core.settings import RawInput, Recipe, ScalogramInput
+from bdx.store.schema import metadata
+
+PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
+
+
+def table(headers, rows):
+    return "\n".join("| " + " | ".join(row) + " |" for row in (headers, ["---"] * len(headers), *rows))
+
+
+def fields(*groups):
+    rows = [
+        [f"`{name}`", "" if field.default in (None, "", {}) else f"`{field.default}`", field.description]
+        for group in groups
+        for name, field in group.model_fields.items()
+    ]
+    return table(["Name", "Default", "Meaning"], rows)
+
+
+def commands(group=app, words=()):
+    for command in group.registered_commands:
+        path = [*words, command.name or command.callback.__name__]
+        usage = CliRunner().invoke(app, [*path, "--help"], prog_name="bdx", terminal_width=110).output
+        yield f"### bdx {' '.join(path)}\n\n```text\n{usage}```"
+    for inner in group.registered_groups:
+        yield from commands(inner.typer_instance, [*words, inner.name])
+
+
+def reference():
+    models = [
+        [f"`{model.name}`", model.protocol or "", ", ".join(f"`{k}={v}`" for k, v in model.defaults.items())]
+        for model in read_catalogue().values()
+    ]
+    tables = [[f"`{t.name}`", t.info["meaning"], ", ".join(t.c.keys())] for t in metadata.tables.values()]
+    parts = [
+        "# Reference\n\nThis page is generated from the code.",
+        f"## Settings\n\nFor every network:\n\n{fields(Recipe)}\n\nFor a raw input:\n\n{fields(RawInput)}",
+        f"For a scalogram:\n\n{fields(ScalogramInput)}",
+        "## Models\n\n`dropout` is a probability, and `augment` turns the variation of training images on or off.",
+        table(["Model", "Its paper's protocol", "Its own defaults"], models),
+        f"## Grid files\n\n{fields(Grid)}",
+        "## Commands",
+        *commands(),
+        "## Tables\n\nA new database creates itself, an older one is upgraded, and a newer one is refused.",
+        table(["Table", "Holds", "Columns"], tables),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), "utf-8")
