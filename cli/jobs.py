@@ -33,7 +33,7 @@ def cancel(
     from .output import confirm, say
 
     selection = Selection(
-        jobs=jobs or (), tags=tag or (), datasets=dataset or (), models=model or (), submission=submission
+        jobs=jobs or (), tags=tag or (), datasets=dataset or (), models=flags.model_names(model), submission=submission
     )
     if selection == Selection() and not (everything or confirm("Cancel every unfinished job in the study?")):
         raise UsageError("Say which jobs to cancel: their numbers, --tag, --submission, --dataset, --model or --all.")
@@ -67,7 +67,7 @@ def retry(
     from .worker import local_options
 
     selection = Selection(
-        jobs=jobs or (), tags=tag or (), datasets=dataset or (), models=model or (), submission=submission
+        jobs=jobs or (), tags=tag or (), datasets=dataset or (), models=flags.model_names(model), submission=submission
     )
     address = flags.broker_address(broker)
     with flags.open_study(database) as study:

@@ -11,7 +11,6 @@ from rich.progress import BarColumn, Progress, ProgressColumn, TextColumn
 from rich.text import Text
 
 from ..report.text import plain
-from ..store.addresses import scrub
 
 errors = Console(stderr=True, highlight=False, emoji=False, markup=False)
 
@@ -26,7 +25,7 @@ def show(parts: Iterable[RenderableType], file: IO[str] | None = None) -> None:
 
 
 def say(message: str, style: str = "") -> None:
-    errors.print(plain(scrub(message), style), soft_wrap=True)
+    errors.print(plain(message, style), soft_wrap=True)
 
 
 def confirm(question: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from ..core.errors import UsageError
-from .flags import DatabaseFlag, Datasets, Models, Protocols, SubmissionFlag, Tags, open_study
+from .flags import DatabaseFlag, Datasets, Models, Protocols, SubmissionFlag, Tags, model_names, open_study
 
 
 class Format(StrEnum):
@@ -51,7 +51,11 @@ def report(
     from .output import say, show
 
     selection = Selection(
-        tags=tag or (), datasets=dataset or (), models=model or (), protocols=protocol or (), submission=submission
+        tags=tag or (),
+        datasets=dataset or (),
+        models=model_names(model),
+        protocols=protocol or (),
+        submission=submission,
     )
     with open_study(database) as study:
         if output and output.resolve() == Path(study.name).resolve():
@@ -62,8 +66,8 @@ def report(
         baselines = []
         if against:
             # From the same tag or submission if it has that model, and otherwise from the whole study.
-            among = stored_setups(study, replace(selection, models=[against])) if tag or submission else []
-            whole = Selection(models=[against])
+            among = stored_setups(study, replace(selection, models=model_names([against]))) if tag or submission else []
+            whole = Selection(models=model_names([against]))
             baselines = cells_of(among or [setup for setup in stored_setups(study, whole) if not setup.replaced])
         if figures:
             from ..report.figures import write_figures  # matplotlib is slow to import

@@ -87,7 +87,7 @@ def worker(
                 while not (emptied := crew.is_finished()):
                     time.sleep(0.5)
         except KeyboardInterrupt:
-            say("Stopped. Its unfinished jobs are back in the queue.")
+            say("Stopped. Its unfinished jobs go back in the queue.")
     failed = sum(slot.failed for slot in crew.slots)
     say(f"{counted(sum(slot.done for slot in crew.slots), 'job')} done here, {failed} failed.")
     if emptied and failed:

@@ -124,11 +124,12 @@ def model_at(name: str) -> Model:
     return found[attribute]
 
 
-def model_from(source: str, attribute: str, expected: str) -> Model:
+def model_from(source: str, name: str, attribute: str, expected: str) -> Model:
     """A model from the source that a study has stored under the digest `expected`."""
-    model = _model_of(SourceFile(Path(f"<stored {expected[:8]}>", f"{attribute}.py"), source), attribute, None)
+    file = Path(f"<stored {expected[:8]}>", f"{name.removesuffix(f':{attribute}')}.py")
+    model = _model_of(SourceFile(file, source), attribute, None)
     if not model or model.digest != expected:
-        raise BdxError(f"The stored source of {attribute} doesn't match its digest.")
+        raise BdxError(f"The stored source of {name} doesn't match its digest.")
     return model
 
 
@@ -146,7 +147,7 @@ def _model_of(file: SourceFile, attribute: str, module: str | None) -> Model | N
     lineage = file.lineage(attribute)
     if not (isinstance(lineage[0], ast.ClassDef) and {"Network", "Estimator"} & set(lineage)):
         return None
-    name = literals(lineage[0], frozenset({"name"})).get("name", None if module else attribute)
+    name = literals(lineage[0], frozenset({"name"})).get("name", None if module else f"{file.path.stem}:{attribute}")
     if name is None:
         return None
     own = not (module or "").startswith(models.__name__)
@@ -171,7 +172,7 @@ def _model_of(file: SourceFile, attribute: str, module: str | None) -> Model | N
                 "portable": portable,
                 "trains": "Network" in lineage,
                 "source": file.text if portable else "\n".join(map(ast.unparse, needed)),
-                "digest": digest(REVISION, attribute, canonical(needed)),
+                "digest": digest(REVISION, name, attribute, canonical(needed)),
             }
         )
     except ValidationError as error:

@@ -23,7 +23,7 @@ def passwords_in(address: str) -> list[str]:
 
 
 def scrub(text: str) -> str:
-    """Mask the password in any URL in `text`, and any password from the environment wherever it stands."""
+    """For text that bdx didn't write: mask the password in any URL, and any from the environment."""
     text = re.sub(r"(://[^:/\s]*:)\S+@", r"\1***@", text)
     text = re.sub(r"(?i)(password=)[^&\s]+", r"\1***", text)
     secrets = [found for name in SECRET_VARIABLES for found in passwords_in(os.environ.get(name, ""))]

@@ -79,7 +79,9 @@ def load(database: Database, dataset_id: int) -> Dataset:
 
 
 def _load(connection: Connection, dataset_id: int) -> Dataset:
-    dataset = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).one()
+    dataset = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).one_or_none()
+    if dataset is None:
+        raise BdxError("Its dataset has been pruned from the study.")
     query = select(*recordings.c[*_FIELDS]).where(recordings.c.dataset_id == dataset_id)
     members = tuple(
         Recording(**{**row, "faults": tuple(row["faults"]), "orders": row["orders"] and tuple(row["orders"])})

@@ -7,13 +7,14 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 from queue import Empty, SimpleQueue
 
 from ..core.cache import Cache
 from ..core.catalogue import read_catalogue
 from ..core.errors import BdxError
 from ..store import datasets, queue
-from ..store.database import Database
+from ..store.database import Database, UnavailableError
 from ..store.packs import Pack, Ticket
 from ..store.queue import Blame, Claimant
 from . import wire
@@ -93,7 +94,9 @@ class Slot:
                     stop.wait(self.options.beat)  # a call is better left to a slot that can answer it
                 else:
                     with suppress(Empty):
-                        call = self.shared.calls.get(timeout=self.options.poll)
+                        call = self.shared.calls.get(
+                            timeout=min(self.options.poll, self.options.beat if self.trainer else inf)
+                        )
         finally:
             self.end_trainer()
 
@@ -160,22 +163,38 @@ class Slot:
             message, files = trainer.receive()
             self.holding.say(trainer.output())
             match message:
-                case wire.Need(key=int(number)):
-                    trainer.send(wire.Supply(dataset=self.patiently(datasets.load, self.database, number)))
-                case wire.Need(key=str(digest)):
-                    fetch = partial(datasets.encoded_samples, self.database, digest)
-                    trainer.send(wire.Supply(), {"samples": self.patiently(self.shared.cache.get, digest, fetch)})
+                case wire.Need():
+                    self._supply(trainer, message.key)
                 case wire.Advanced():
                     self.holding.advance(message.shares, message.lines)
                 case wire.Done():
-                    ticket, lines = self.holding.end(message.job)
-                    lines.append(f"Done in {message.result.seconds:.1f} s.")
-                    self.done += self.patiently(queue.commit, self.database, ticket, message.result, files, lines)
-                    self.holding.drop(ticket)
+                    self._commit(message, files)
                 case wire.Failed():
                     self._give_back([message.job], Blame.JOB, message.reason, message.details)
                 case wire.Lost():
                     self._recover(trainer, message)
+
+    def _supply(self, trainer: Supervisor, key: int | str) -> None:
+        try:
+            if isinstance(key, int):
+                trainer.send(wire.Supply(dataset=self.patiently(datasets.load, self.database, key)))
+            else:
+                fetch = partial(datasets.encoded_samples, self.database, key)
+                trainer.send(wire.Supply(), {"samples": self.patiently(self.shared.cache.get, key, fetch)})
+        except BdxError as error:
+            trainer.kill(str(error), blameless=False)
+
+    def _commit(self, done: wire.Done, files: wire.Files) -> None:
+        ticket, lines = self.holding.end(done.job)
+        lines.append(f"Done in {done.result.seconds:.1f} s.")
+        try:
+            self.done += self.patiently(queue.commit, self.database, ticket, done.result, files, lines)
+        except UnavailableError:
+            raise
+        except BdxError as error:  # such as weights that are too large for a row
+            self._release({ticket: lines}, Blame.JOB, f"Its result can't be stored. {error}")
+        else:
+            self.holding.drop(ticket)
 
     def _recover(self, trainer: Supervisor, lost: wire.Lost) -> None:
         trainer.kill()
@@ -188,8 +207,11 @@ class Slot:
             self.patiently.stop.wait(self.options.idle_limit)
 
     def _give_back(self, jobs: Collection[int], blame: Blame, reason: str, details: str) -> None:
-        lines = dict(map(self.holding.end, jobs))
-        self.patiently(queue.log, self.database, {ticket: [*own, details] for ticket, own in lines.items()})
+        lines = {ticket: [*own, details] for ticket, own in map(self.holding.end, jobs)}
+        self._release(lines, blame, reason)
+
+    def _release(self, lines: dict[Ticket, list[str]], blame: Blame, reason: str) -> None:
+        self.patiently(queue.log, self.database, lines)
         for job in self.patiently(queue.release, self.database, lines.keys(), blame, reason):
             self.failed += 1
             log.error("Job %d failed. %s", job, reason)

@@ -82,7 +82,7 @@ class Trainer:
 
     def _setup(self, pack: Pack) -> Setup:
         if pack.source and pack.portable_class:
-            model = model_from(pack.source, pack.portable_class, pack.model_digest)
+            model = model_from(pack.source, pack.model, pack.portable_class, pack.model_digest)
         else:
             model = self.catalogue[pack.model]
         return Setup(

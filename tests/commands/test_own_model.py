@@ -33,6 +33,14 @@ def test_the_manuals_example_runs(lab):
     assert cell["accuracy"] > 0.8
 
 
+def test_classes_with_one_name_in_two_files_are_two_models(lab):
+    for file in ("a.py", "b.py"):
+        (lab.folder / file).write_text(EXAMPLE.replace('name = "envelope-net"', ""))
+    lab.prepared().run("submit --dataset small --model a.py:Net --model b.py --folds 1 --set epochs=1")
+    assert [cell["model"] for cell in lab.report()] == ["a:Net", "b:Net"]
+    assert lab.report("--model ./b.py:Net --against a.py")[0]["against"]["accuracy"] == 0
+
+
 def test_a_worker_runs_stored_source_only_if_it_is_allowed_to(cluster):
     write(cluster.folder, "class Net(", "open('ran', 'w').close()\n\n\nclass Net(")
     cluster.run("submit --dataset small --model ./net.py:Net --folds 1 --set epochs=1 --detach")

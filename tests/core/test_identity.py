@@ -73,7 +73,7 @@ def test_an_edit_changes_just_the_models_that_it_can_affect(read, old, new, chan
 
 def test_a_digest_is_the_same_in_every_version_of_python(read, monkeypatch):
     monkeypatch.setattr(catalogue, "REVISION", 1)
-    assert read()["second"].digest[:16] == "d860b370d55b027e"
+    assert read()["second"].digest[:16] == "1d29d2ccde213d03"
 
 
 def test_the_revision_changes_every_model(read, monkeypatch):

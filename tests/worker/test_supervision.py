@@ -101,3 +101,12 @@ def test_the_worker_never_loads_torch(cluster):
         assert not [part for part in psutil.Process(worker.pid).memory_maps() if "libtorch" in part.path]
     code = "import sys, bdx.cli.checks, bdx.cli.following, bdx.cli.choosing; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_result_that_the_database_refuses_fails_alone(lab):
+    lab.run("submit --dataset small --model majority --folds 2 --detach")
+    lab.database.maintain(
+        "CREATE TRIGGER refuse BEFORE INSERT ON artifacts WHEN NEW.job_id = 1 BEGIN SELECT RAISE(ABORT, 'too big'); END"
+    )
+    assert "Its result can't be stored" in lab.run(f"{WORKER} --until-empty", status=1).stderr
+    assert outcomes(lab) == [("majority", 0, "failed", 1), ("majority", 1, "done", 0)]
