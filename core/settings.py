@@ -94,7 +94,10 @@ Input = RawInput | ScalogramInput
 InputKind = Literal["raw", "scalogram"]
 INPUTS: Mapping[InputKind, type[Input]] = {"raw": RawInput, "scalogram": ScalogramInput}
 
-OPTION_TYPES: Mapping[str, object] = {"dropout": Annotated[float, Field(ge=0, lt=1)]}
+OPTION_TYPES: Mapping[str, object] = {
+    "dropout": Annotated[float, Field(ge=0, lt=1)],
+    "distortion": Annotated[float, Field(ge=0, le=0.25)],
+}
 """Limits for options that several networks have. Any other option takes the type of its default."""
 
 

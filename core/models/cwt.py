@@ -28,7 +28,7 @@ class CwtHybrid(Network):
     origin = "CWT paper"
     protocol = "window"
     input = "scalogram"
-    defaults = {"epochs": 40, "learning_rate": 5e-4, "halve_every": 10, "augment": True}
+    defaults = {"epochs": 40, "learning_rate": 5e-4, "halve_every": 10, "augment": True, "distortion": 0.01}
     blocks: ClassVar[tuple[str, ...]] = ("conv1d", "attention", "bilstm")
 
     def __init__(self, task: Task) -> None:
@@ -36,6 +36,7 @@ class CwtHybrid(Network):
         image = task.settings.input
         assert isinstance(image, ScalogramInput)
         self.augments = bool(task.settings.options["augment"])
+        self.distortion = float(task.settings.options["distortion"])
         self.stem = nn.Sequential()
         for before, after in ((1, 32), (32, 64)):
             self.stem.extend([nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.ReLU(inplace=True)])
@@ -52,7 +53,7 @@ class CwtHybrid(Network):
         self.output = nn.Linear(512, task.classes)
 
     def augment(self, *inputs: Tensor) -> Tensor:
-        return augment_images(*inputs) if self.augments else inputs[0]
+        return augment_images(inputs[0], self.distortion) if self.augments else inputs[0]
 
     def forward(self, inputs: Tensor) -> Tensor:
         tokens = self.stem(inputs).flatten(2).transpose(1, 2)

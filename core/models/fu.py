@@ -34,11 +34,12 @@ class FuCnnBilstm(Network):
     origin = "Fu et al. 2023"
     protocol = "window"
     input = "scalogram"
-    defaults = {"epochs": 40, "learning_rate": 5e-4, "halve_every": 10, "augment": True}
+    defaults = {"epochs": 40, "learning_rate": 5e-4, "halve_every": 10, "augment": True, "distortion": 0.01}
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.augments = bool(task.settings.options["augment"])
+        self.distortion = float(task.settings.options["distortion"])
         self.frame = max(task.window // STEPS, 1)
         self.recurrent = Recurrent(self.frame, bidirectional=True)
         self.stem = nn.Sequential()
@@ -59,7 +60,7 @@ class FuCnnBilstm(Network):
 
     def augment(self, *inputs: Tensor) -> Sequence[Tensor]:
         signal, image = inputs
-        return signal, augment_images(image) if self.augments else image
+        return signal, augment_images(image, self.distortion) if self.augments else image
 
     def forward(self, signal: Tensor, image: Tensor) -> Tensor:
         frames = signal[:, 0].unfold(1, self.frame, self.frame)

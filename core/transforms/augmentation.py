@@ -6,22 +6,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-ROTATION = math.radians(10)
-SHIFT = 0.05
-ZOOM = 0.1
 LIGHT = 0.2
 BLUR = 1.0
-"""Each is the most that an image may get: shifts as a share of its size, the blur's sigma in pixels."""
+"""The most that brightness and contrast change, and the largest sigma of the blur in pixels."""
 
 
-def augment_images(images: Tensor) -> Tensor:
-    """Flip in time, rotate, shift and zoom; change brightness and contrast; blur. Pixels stay within 0 to 1."""
+def augment_images(images: Tensor, distortion: float) -> Tensor:
+    """Flip in time, rotate, shift and zoom; change brightness and contrast; blur. Pixels stay within 0 to 1.
+
+    A `distortion` of 0.01 shifts by up to 1%, zooms by up to 2% and rotates by up to 2°. It must be small:
+    a row is a frequency, so moving rows about hides where a bearing rings.
+    """
+    rotation, shift, stretch = math.radians(200 * distortion), distortion, 2 * distortion
     draws = torch.rand(8, images.shape[0], device=images.device) * 2 - 1
     flip, angle, across, down, zoom, brightness, contrast, blur = draws
 
     mirror = (flip >= 0) * 2.0 - 1
-    cos, sin = ((1 + ZOOM * zoom) * part(ROTATION * angle) for part in (torch.cos, torch.sin))
-    affine = torch.stack([mirror * cos, -sin, 2 * SHIFT * across, mirror * sin, cos, 2 * SHIFT * down], dim=1)
+    cos, sin = ((1 + stretch * zoom) * part(rotation * angle) for part in (torch.cos, torch.sin))
+    affine = torch.stack([mirror * cos, -sin, 2 * shift * across, mirror * sin, cos, 2 * shift * down], dim=1)
     grid = functional.affine_grid(affine.view(-1, 2, 3), list(images.shape), align_corners=False)
     images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 

@@ -67,11 +67,11 @@ def test_augmentation_varies_each_image_and_keeps_frequencies_in_place():
     torch.manual_seed(0)
     images = torch.zeros(16, 1, 64, 64)
     images[:, :, 8:16] = 1
-    varied = augment_images(images)
+    varied = augment_images(images, 0.01)
     assert varied.shape == images.shape
     assert 0 <= varied.min() <= varied.max() <= 1 + 1e-6
     assert len({image.sum().item() for image in varied}) == 16
-    assert varied.mean(3).argmax(2).max() < 24
+    assert varied.mean(3).argmax(2).max() < 17
 
 
 def test_mixed_rates_leave_no_trace_in_the_top_of_the_band():

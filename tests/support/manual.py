@@ -45,7 +45,8 @@ def reference():
         "# Reference\n\nThis page is generated from the code.",
         f"## Settings\n\nFor every network:\n\n{fields(Recipe)}\n\nFor a raw input:\n\n{fields(RawInput)}",
         f"For a scalogram:\n\n{fields(ScalogramInput)}",
-        "## Models\n\n`dropout` is a probability, and `augment` turns the variation of training images on or off.",
+        "## Models\n\n`dropout` is a probability. `augment` turns the variation of training images on or off, and "
+        "`distortion` is the most that it shifts them; they also zoom by twice that, and 0.01 rotates by 2°.",
         table(["Model", "Its paper's protocol", "Its own defaults"], models),
         f"## Grid files\n\n{fields(Grid)}",
         "## Commands",
