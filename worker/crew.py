@@ -21,7 +21,7 @@ from .options import Options
 from .patience import Patience, StoppedError
 from .slot import Shared, Slot, start_trainer
 
-LEAVING_SECONDS = 1.3
+LEAVING_SECONDS = 1.0
 """All that a worker takes to hand its jobs back. If the database is slower, their leases run out instead."""
 
 
