@@ -8,9 +8,12 @@ from importlib.util import decode_source, find_spec
 from pathlib import Path
 from typing import Self
 
+from . import models
 from .errors import BdxError
 
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+_EVERYTHING = {None, "globals", "eval", "exec", "__name__"}
+"""Code that uses one of these may reach any definition of its file without naming it."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,9 @@ class SourceFile:
             if isinstance(statement, ast.ClassDef):
                 bases = (ast.unparse(base).rpartition(".")[2] for base in statement.bases)
                 return [statement, *(ancestor for base in bases if base != name for ancestor in self.lineage(base))]
-            if isinstance(statement, ast.ImportFrom) and (sibling := self._sibling(statement)):
-                return sibling.lineage(statement.names[0].name)
+            if isinstance(statement, ast.ImportFrom):
+                sibling, original = self._sibling(statement), statement.names[0].name
+                return sibling.lineage(original) if sibling else [original]
         return [name]
 
     def needed_by(self, name: str | None, visited: frozenset[Path] = frozenset()) -> list[ast.stmt]:
@@ -75,7 +79,8 @@ class SourceFile:
         while more := [
             statement
             for statement in self.statements
-            if statement not in needed and (name is None or not _bound_by(statement) or wanted & _bound_by(statement))
+            if statement not in needed
+            and (wanted & _EVERYTHING or _may_act(statement) or wanted & _bound_by(statement))
         ]:
             needed.update(more)
             wanted.update(n.id for statement in more for n in ast.walk(statement) if isinstance(n, ast.Name))
@@ -93,8 +98,11 @@ class SourceFile:
 
     def _sibling(self, statement: ast.ImportFrom) -> "SourceFile | None":
         module = statement.module or statement.names[0].name
-        path = self.path.parent.joinpath(*module.split(".")).with_suffix(".py") if module != "*" else None
-        return SourceFile.read(path) if statement.level == 1 and path and path.is_file() else None
+        folder = self.path.parent if statement.level == 1 else None
+        if not statement.level and module.startswith(f"{models.__name__}."):  # a user's model may build on ours
+            folder, module = Path(models.__file__).parent, module.removeprefix(f"{models.__name__}.")
+        path = folder and folder.joinpath(*module.split(".")).with_suffix(".py")
+        return SourceFile.read(path) if path and path.is_file() else None
 
 
 def literals(definition: ast.ClassDef, names: frozenset[str]) -> dict[str, object]:
@@ -132,6 +140,13 @@ def _one_name_each(statement: ast.stmt) -> list[ast.stmt]:
     if isinstance(statement, ast.Import):
         return [ast.Import([alias]) for alias in statement.names]
     return [statement]
+
+
+def _may_act(statement: ast.stmt) -> bool:
+    """Whether it can matter though nothing names it, as a class that a decorator puts in a registry does."""
+    if isinstance(statement, _DEFINITIONS):
+        return bool(statement.decorator_list)
+    return not _bound_by(statement) or any(isinstance(node, ast.Call) for node in ast.walk(statement))
 
 
 def _bound_by(statement: ast.stmt) -> set[str]:

@@ -41,6 +41,15 @@ def test_classes_with_one_name_in_two_files_are_two_models(lab):
     assert lab.report("--model ./b.py:Net --against a.py")[0]["against"]["accuracy"] == 0
 
 
+def test_a_model_may_build_on_a_built_in_one(lab):
+    source = "from bdx.core.models.qucnn import QucnnLstm\nclass Deeper(QucnnLstm):\n    blocks = ('lstm', 'lstm')\n"
+    (lab.folder / "net.py").write_text(source)
+    lab.prepared().run("submit --dataset small --model net.py --folds 1 --set epochs=1")
+    (cell,) = lab.report()
+    assert (cell["model"], cell["settings"]["dropout"]) == ("net:Deeper", 0.4)
+    assert cell["cost"]["parameters"] == 146_148 + 4 * 128 * (128 + 128 + 2)
+
+
 def test_a_worker_runs_stored_source_only_if_it_is_allowed_to(cluster):
     write(cluster.folder, "class Net(", "open('ran', 'w').close()\n\n\nclass Net(")
     cluster.run("submit --dataset small --model ./net.py:Net --folds 1 --set epochs=1 --detach")

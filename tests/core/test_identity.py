@@ -59,6 +59,8 @@ def read(tmp_path, monkeypatch):
         ("import nn", "import nn, Tensor", set()),
         ("class First", "def new(): ...\nclass Third(Base):\n    name = 'third'\n    f = new\nclass First", set()),
         ("functional.relu", "functional.gelu", {"second"}),
+        ("class First", "@register\nclass Block: ...\nclass First", {"first", "second"}),
+        ("class First", "_ = nn.seed(3)\nclass First", {"first", "second"}),
         ("x[0:]", "x[:0]", {"second"}),
         ("WIDTH = 8", "WIDTH = 8.0", {"first", "second"}),
         ("x * width", "x + width", {"first", "second"}),
@@ -69,6 +71,11 @@ def read(tmp_path, monkeypatch):
 def test_an_edit_changes_just_the_models_that_it_can_affect(read, old, new, changed):
     before, after = read(), read(old, new)
     assert {name for name in before if before[name].digest != after[name].digest} == changed
+
+
+def test_code_that_looks_a_name_up_depends_on_its_whole_file(read):
+    looking = "return globals()['other'](x)\n\ndef other(x):\n    return x * "
+    assert len({read("return x * width", looking + factor)["first"].digest for factor in "12"}) == 2
 
 
 def test_a_digest_is_the_same_in_every_version_of_python(read, monkeypatch):
