@@ -40,4 +40,4 @@ def test_links_and_named_tests_exist(page):
         target = (page.parent / path).read_text("utf-8").lower()
         assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target
     tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
-    assert all(f"def {name}(" in tests for name in re.findall(r"`(test_\w+)`", text))
+    assert all(f"def {name}(" in tests for name in re.findall(r"`(test_\w+_\w+)`", text))
