@@ -35,7 +35,7 @@ def cancel(
     selection = Selection(
         jobs=jobs or (), tags=tag or (), datasets=dataset or (), models=flags.model_names(model), submission=submission
     )
-    if selection == Selection() and not (everything or confirm("Cancel every unfinished job in the study?")):
+    if selection.is_everything and not (everything or confirm("Cancel every unfinished job in the study?")):
         raise UsageError("Say which jobs to cancel: their numbers, --tag, --submission, --dataset, --model or --all.")
     with flags.open_study(database) as study:
         say(f"Cancelled {counted(submissions.cancel(study, selection), 'job')}.")

@@ -86,6 +86,6 @@ def report(
     else:
         print(text.getvalue(), end="", flush=True)
     if not cells:
-        say("No job matches." if selection != Selection() else "The study has no jobs. Try `bdx submit --grid demo`.")
+        say("The study has no jobs. Try `bdx submit --grid demo`." if selection.is_everything else "No job matches.")
     if hidden := len(stored) - len(current):
         say(f"Left out: {counted(hidden, 'cell')} of data or models that have changed. --submission N shows them.")

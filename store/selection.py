@@ -36,6 +36,10 @@ class Selection:
     models: Sequence[str] = ()
     protocols: Sequence[str] = ()
 
+    @property
+    def is_everything(self) -> bool:
+        return self.submission is None and not any(vars(self).values())
+
     def where(self) -> ColumnElement[bool]:
         """A condition on the jobs table."""
         conditions: list[ColumnElement[bool]] = []
