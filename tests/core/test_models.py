@@ -22,7 +22,7 @@ def small_setup(name, dataset, **changes):
     model = catalogue()[name]
     if model.input == "scalogram":
         changes |= {
-            "window_seconds": 0.04,
+            "window_seconds": 0.08,
             "scales": 16,
             "columns": 16,
             "lowest_hz": 800,
@@ -37,7 +37,8 @@ def small_setup(name, dataset, **changes):
 @pytest.mark.parametrize("name", catalogue())
 def test_it_learns_simulated_faults_and_gives_the_same_probabilities_once_stored(name):
     trains = name in NETWORKS
-    dataset, samples = dataset_of(small_signals(bearings=1, seconds=3.0 if name == "wdcnn" else 0.6))
+    seconds = 1.2 if catalogue()[name].input == "scalogram" else 3.0 if name == "wdcnn" else 0.6
+    dataset, samples = dataset_of(small_signals(bearings=1, seconds=seconds))
     setup = small_setup(name, dataset, **(QUICKLY[catalogue()[name].input] if trains else {}))
 
     (outcome,) = train([Job(setup)], samples)

@@ -74,6 +74,7 @@ def test_faults_of_every_kind_change_no_result(cluster, open_lab, postgres, redi
     first.terminate()
     assert first.wait() == 0
     first = start("d")
+    wait_for_workers(cluster, 5)  # one that can't reach the database as it starts says so and exits
 
     feed(second)
     redis.crash()
