@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pywt
 
@@ -7,7 +9,9 @@ def pywavelets_images(windows, settings, rate):
     frequencies = np.geomspace(settings.highest_share * rate, settings.lowest_hz, settings.scales)
     scales = pywt.frequency2scale(settings.wavelet, frequencies / rate)
     centred = windows - windows.mean(1, keepdims=True, dtype=np.float64)
-    power = np.abs(pywt.cwt(centred, scales, settings.wavelet, method="fft", precision=24)[0]) ** 2
+    # The list of frequencies that `cwt` also returns is unused, and at this precision takes a gigabyte to find.
+    with mock.patch("pywt._cwt.scale2frequency", return_value=1.0):
+        power = np.abs(pywt.cwt(centred, scales, settings.wavelet, method="fft", precision=24)[0]) ** 2
     edges = np.linspace(0, windows.shape[1], settings.columns + 1)
     sample = np.arange(windows.shape[1])[:, None]
     overlap = (np.minimum(sample + 1, edges[1:]) - np.maximum(sample, edges[:-1])).clip(0)
