@@ -48,6 +48,12 @@ class Keeper:
         self.database, self.options, self.patience = shared.database, shared.options, shared.patience
         self.slots = slots
         self.sight = Sight(self.options.lease)
+        self.process = {
+            "host": socket.gethostname(),
+            "machine": processes.machine(),
+            "pid": os.getpid(),
+            "process_started": processes.start_time(os.getpid()) or 0,
+        }
 
     def run(self) -> None:
         while not self.patience.stop.wait(self.options.beat):
@@ -58,11 +64,9 @@ class Keeper:
                 self.patience.complain(error)
 
     def announce(self) -> float:
-        process = {"host": socket.gethostname(), "machine": processes.machine(), "pid": os.getpid()}
         present = [
             workers.Presence(
-                **process,
-                process_started=processes.start_time(os.getpid()) or 0,
+                **self.process,
                 name=slot.name,
                 device=slot.seat.label,
                 hardware=slot.seat.hardware,
