@@ -48,7 +48,7 @@ def main(place: str = "cpu") -> None:
         batch = max(device.transform_samples // rate, 1)
         ours = milliseconds(Scalogram(SETTINGS, rate).to(place), batch, rate, place)
         wavelets = milliseconds(partial(with_pywavelets, rate), 1, rate, "cpu")
-        sizes = (1,) if place == "cpu" else (batch, 4 * batch)
+        sizes = (1,) if place == "cpu" else (batch // 2, 2 * batch)
         torched = min(milliseconds(partial(with_ptwt, rate), size, rate, place) for size in sizes)
         print(
             f"{rate} Hz, ms a window: bdx {ours:.3g}, PyWavelets {wavelets:.3g}, ptwt {torched:.3g}. "

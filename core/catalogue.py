@@ -22,7 +22,7 @@ from .source import SourceFile, canonical, contents, literals
 if TYPE_CHECKING:
     from .network import Classifier
 
-REVISION = 1
+REVISION = 2
 """Raise this when a change to the shared transforms, protocols or training changes any result."""
 
 ENTRY_POINTS = "bdx.models"

@@ -144,7 +144,7 @@ class CudaLane(Lane):
 
 
 class CudaDevice(Device):
-    transform_samples = 2**20
+    transform_samples = 2**21
     fewest_scored = 64
 
     def __init__(self, place: str, *, graphs: bool, memory: int | None) -> None:

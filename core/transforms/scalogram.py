@@ -10,15 +10,17 @@ from torch import Tensor, nn
 
 from ..settings import ScalogramInput
 from .lengths import power_of_two
+from .spectrum import Spectrum, pairs, product
 from .standardise import Standardise
 
 PRECISION = 20
 """PyWavelets tabulates a wavelet at 2**PRECISION points, and the rounding leaks loud bands into quiet rows.
 
 Its default of 12 puts up to 200 times too much power there. At 20 the error lies almost wholly outside
-each filter's band, which `Band` drops, so the images agree with PyWavelets' own at 24.
+each filter's passband, where it is dropped, so the images agree with PyWavelets' own at 24.
 """
-SHORTEST_BAND = 2048
+FEWEST_POINTS = 6
+"""A column is the mean of at least so many points."""
 FADED = 3.8
 """A Morlet wavelet is a Gaussian exp(-x²) in time and in frequency. Beyond this x it is under 1e-6 of its peak."""
 FLOOR = 1e-12
@@ -31,69 +33,85 @@ def scales_for(settings: ScalogramInput, rate: float) -> NDArray[np.float64]:
     return settings.morlet[1] * rate / frequencies
 
 
+def _responses(settings: ScalogramInput, scales: NDArray[np.float64]) -> NDArray[np.complex128]:
+    """What PyWavelets makes of an impulse in the middle, at each scale."""
+    reach = math.ceil(min(FADED * math.sqrt(settings.morlet[0]), 8) * scales.max())  # PyWavelets stops at ±8
+    impulse = np.zeros(2 * reach + 1)
+    impulse[reach] = 1
+    return pywt.cwt(impulse, scales, settings.wavelet, method="fft", precision=PRECISION)[0]
+
+
+def _passbands(settings: ScalogramInput, scales: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each scale's lowest and highest frequency, in cycles a sample. A broad wavelet reaches below 0."""
+    bandwidth, centre = settings.morlet
+    spread = np.minimum(FADED / (math.pi * math.sqrt(bandwidth)) / scales, 0.5)  # further out, its spectrum repeats
+    return np.stack([centre / scales - spread, centre / scales + spread], axis=1)
+
+
+def _filters(
+    responses: NDArray[np.complex128], passbands: NDArray[np.float64], period: float, bins: range
+) -> NDArray[np.complex128]:
+    """Their spectra, timed so that an inverse FFT's points lie amid equal stretches from the window's start."""
+    spectra = torch.view_as_complex(Spectrum(responses.shape[1], period, bins)(pairs(responses))).numpy()
+    frequencies = np.array(bins) / period
+    inside = (passbands[:, :1] <= frequencies) & (frequencies < passbands[:, 1:])
+    advance = responses.shape[1] // 2 + (period / len(bins) - 1) / 2
+    return spectra * inside * np.exp(2j * np.pi * frequencies * advance) / period
+
+
 class Band(nn.Module):
-    """Neighbouring scales whose filters all end within the first bins of the spectrum.
+    """Neighbouring scales whose filters all lie within the same few bins of the spectrum.
 
     The inverse FFT of just those bins is the transform at a lower rate, for a fraction of the work.
     """
 
     filters: Tensor
-    pool: Tensor
 
-    def __init__(self, filters: NDArray[np.complex128], size: int, length: int, columns: int) -> None:
+    def __init__(self, filters: NDArray[np.complex128], first: int, columns: int, points: int) -> None:
+        """`filters` begin at the spectrum's place `first`, and give so many `points` in each column."""
         super().__init__()
-        bins = filters.shape[1]
-        stride = size // bins
-        self.register_buffer("filters", torch.view_as_real(torch.from_numpy(filters / size)).float(), False)
-        # A column is the mean of the power, interpolated linearly where not every sample is computed.
-        edges = np.linspace(0, length, columns + 1) - 0.5
-        reach = ((edges - stride * np.arange(min(length // stride + 2, bins))[:, None]) / stride).clip(-1, 1)
-        weights = np.diff(reach.clip(-0.5, 0.5) if stride == 1 else reach - reach * np.abs(reach) / 2, axis=1)
-        self.register_buffer("pool", torch.from_numpy(weights / weights.sum(0)).float(), False)
+        self.bins, self.columns, self.points = slice(first, first + filters.shape[1]), columns, points
+        self.register_buffer("filters", pairs(filters[None] / math.sqrt(points)).float(), False)
 
     def forward(self, spectrum: Tensor) -> Tensor:
-        """[batch, bin, 2] to the mean power in [batch, scale, column]."""
-        bins = spectrum[:, None, : self.filters.shape[1]]
-        product = torch.view_as_complex(bins) * torch.view_as_complex(self.filters[None])
-        real, imaginary = torch.view_as_real(torch.fft.ifft(product, norm="forward"))[:, :, : len(self.pool)].unbind(3)
-        return torch.addcmul(real.square(), imaginary, imaginary) @ self.pool
+        """[batch, bin, 2] to the root of the mean power in [batch, scale, column]."""
+        coefficients = torch.fft.ifft(product(spectrum[:, None, self.bins], self.filters), norm="forward")
+        unpadded = torch.view_as_real(coefficients)[:, :, : self.columns * self.points]
+        return torch.linalg.vector_norm(unpadded.flatten(2).unflatten(2, (self.columns, -1)), dim=3)
 
 
 class Scalogram(nn.Module):
     """[batch, samples] to [batch, 1, scale, column]: log power, stretched to fill 0 to 1 in each image.
 
-    Complex numbers are real pairs wherever they are sliced, and lengths are powers of two, as ONNX needs.
+    The window is padded to a period, seldom a whole number of samples, at which every band has a whole number of
+    points in a column. Squaring and pooling are then one norm, which reads each coefficient once.
     """
 
     def __init__(self, settings: ScalogramInput, rate: float) -> None:
         super().__init__()
         self.settings, self.rate = settings, rate
-        length = settings.length(rate)
-        scales = scales_for(settings, rate)
-        bandwidth, centre = settings.morlet
-        reach = math.ceil(min(FADED * math.sqrt(bandwidth), 8) * scales.max())  # PyWavelets stops at ±8
-        self.size = power_of_two(max(length, reach + 1) + reach)
-        impulse = np.zeros(2 * reach + 1)
-        impulse[reach] = 1
-        responses = np.zeros((len(scales), self.size), dtype=np.complex128)
-        responses[:, np.arange(-reach, reach + 1)] = pywt.cwt(
-            impulse, scales, settings.wavelet, method="fft", precision=PRECISION
-        )[0]
-        filters = np.fft.fft(responses)
-        spread = FADED / (math.pi * math.sqrt(bandwidth))
-        # A wavelet so broad that it reaches below 0 Hz needs the last bins too.
-        needed = self.size * (centre + spread) / scales if spread <= centre else np.full(len(scales), self.size)
-        fewest = max(SHORTEST_BAND, 8 * settings.columns * self.size / length)
-        bins = np.array([min(power_of_two(max(count, fewest)), self.size) for count in needed])
+        length, columns, scales = settings.length(rate), settings.columns, scales_for(settings, rate)
+        responses, passbands = _responses(settings, scales), _passbands(settings, scales)
+        padded_columns = columns * (1 + responses.shape[1] // 2 / length)
+        fewest = power_of_two(FEWEST_POINTS * padded_columns)
+        points = int(fewest / padded_columns)
+        period = length / columns * fewest / points
+        # A band has the bins of its first row, which must therefore hold those of every later row.
+        starts = np.minimum.accumulate(np.floor(period * passbands[::-1, 0].clip(max=0)))[::-1].astype(int)
+        counts = np.array([power_of_two(max(count, fewest)) for count in period * passbands[:, 1] - starts])
         self.standardise = Standardise()
-        self.bands = nn.ModuleList(
-            Band(filters[bins == count, :count], self.size, length, settings.columns) for count in np.unique(bins)[::-1]
-        )
+        self.spectrum = Spectrum(length, period, range(starts[0], max(starts + counts))).float()
+        self.bands = nn.ModuleList()
+        for count in np.unique(counts)[::-1].tolist():
+            rows = counts == count
+            start = int(starts[rows][0])
+            filters = _filters(responses[rows], passbands[rows], period, range(start, start + count))
+            self.bands.append(Band(filters, start - int(starts[0]), columns, points * count // fewest))
 
     def power(self, windows: Tensor) -> Tensor:
         """[batch, scale, column], of standardised windows."""
-        spectrum = torch.view_as_real(torch.fft.fft(self.standardise(windows)[:, 0], n=self.size))
-        return torch.cat([band(spectrum) for band in self.bands], dim=1) + FLOOR
+        spectrum = self.spectrum(nn.functional.pad(self.standardise(windows).mT, (0, 1)))
+        return torch.cat([band(spectrum) for band in self.bands], dim=1).square() + FLOOR
 
     def entropy(self, windows: Tensor) -> Tensor:
         """The CWT paper's wavelet energy entropy, in nats: low where a few scales hold the energy."""

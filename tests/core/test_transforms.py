@@ -4,17 +4,18 @@ import pywt
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import signal, stats
 
 from bdx.core.recordings import Signal
 from bdx.core.settings import ScalogramInput
 from bdx.core.simulator import Bearing, simulate
 from bdx.core.transforms.augmentation import augment_images
 from bdx.core.transforms.scalogram import Scalogram
+from bdx.core.transforms.spectrum import Spectrum, pairs
 from bdx.core.transforms.standardise import Standardise
 from bdx.core.windows import Windows
 from support.data import dataset_of
-from support.reference import pywavelets_images
+from support.reference import morlet_images, pywavelets_images
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,26 @@ def test_scalograms_are_within_two_hundredths_of_pywavelets(rate, changes):
     windows = np.array([simulate(b, rpm=1800, rate=rate, seconds=settings.window_seconds) for b in bearings], "f4")
     images = Scalogram(settings, rate)(torch.from_numpy(windows))[:, 0].numpy()
     assert np.abs(images - pywavelets_images(windows, settings, rate)).max() < 0.02
+
+
+@pytest.mark.parametrize(
+    "changes", [{"wavelet": "cmor0.5-1.0"}, {"wavelet": "cmor2-3"}, {"lowest_hz": 5, "highest_share": 0.5}]
+)
+def test_a_loud_band_leaks_into_no_quiet_row(changes):
+    """PyWavelets cuts its wavelets short, so here it is no reference."""
+    settings = ScalogramInput(scales=32, **changes)
+    noise = np.random.RandomState(0).standard_normal((2, 12_000))
+    windows = signal.sosfilt(signal.butter(2, (0.4, 0.6), "bandpass", output="sos"), noise).astype("f4")
+    images = Scalogram(settings, 12_000)(torch.from_numpy(windows))[:, 0].numpy()
+    assert np.abs(images - morlet_images(windows, settings, 12_000)).max() < 0.02
+
+
+@given(length=st.integers(1, 70), period=st.floats(1, 200), start=st.integers(-40, 40), count=st.integers(1, 70))
+def test_a_spectrum_at_any_spacing_is_the_fourier_sum(length, period, start, count):
+    signals = np.random.RandomState(length).standard_normal((3, length, 2)) @ [1, 1j]
+    bins = range(start, start + count)
+    found = torch.view_as_complex(Spectrum(length, period, bins)(pairs(signals))).numpy()
+    assert found == pytest.approx(signals @ np.exp(-2j * np.pi * np.outer(range(length), bins) / period), abs=1e-8)
 
 
 def test_a_tone_lights_the_row_of_its_frequency():
