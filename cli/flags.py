@@ -38,7 +38,7 @@ SubmissionFlag = Annotated[int | None, Option("--submission", metavar="N", help=
 
 
 def without_password(address: str, advice: str) -> str:
-    from ..store.addresses import passwords_in
+    from ..store.passwords import passwords_in
 
     if passwords_in(address):
         raise UsageError(f"Don't put a password on the command line, where `ps` shows it to others. {advice}")

@@ -25,7 +25,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ..core.errors import BdxError
 from . import formats
-from .addresses import database_url, require_local_disk, scrub
+from .addresses import database_url, require_local_disk
+from .passwords import scrub
 
 STUCK_SECONDS = 60.0
 """PostgreSQL ends a transaction whose client has been silent this long, which frees its locks."""

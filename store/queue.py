@@ -11,9 +11,9 @@ from sqlalchemy import ColumnElement, Connection, Select, and_, case, exists, fu
 
 from ..core.catalogue import REVISION
 from ..core.jobs import Artifacts, Result
-from .addresses import scrub
 from .database import Database
 from .packs import Claimed, Pack, Ticket
+from .passwords import scrub
 from .schema import State, artifacts, epochs, jobs, logs, models, results, setups, workers
 from .selection import Selection
 

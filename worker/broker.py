@@ -13,8 +13,8 @@ from redis import RedisError
 
 from ..core.errors import BdxError
 from ..store import queue
-from ..store.addresses import scrub
 from ..store.database import UnavailableError
+from ..store.passwords import scrub
 from .crew import Crew
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from ..store.addresses import SECRET_VARIABLES
+from ..store.passwords import SECRET_VARIABLES
 from .processes import start_apart
 
 Process = subprocess.Popen[bytes]

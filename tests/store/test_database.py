@@ -15,8 +15,9 @@ from sqlalchemy import text
 from bdx.core.errors import BdxError, UsageError
 from bdx.core.recordings import Signal, decode
 from bdx.store import datasets, formats
-from bdx.store.addresses import broker_url, database_url, scrub
+from bdx.store.addresses import broker_url, database_url
 from bdx.store.database import Database
+from bdx.store.passwords import scrub
 from bdx.store.results import stored_setups
 from bdx.store.schema import metadata
 from bdx.store.selection import Selection
