@@ -17,7 +17,7 @@ from . import models
 from .errors import BdxError, UsageError, unknown
 from .identity import digest
 from .settings import INPUTS, OPTION_TYPES, Group, InputKind, Noise, RawInput, Recipe, Settings, Value
-from .source import SourceFile, canonical, contents, literals
+from .source import SourceFile, canonical, contents, literals, text_of
 
 if TYPE_CHECKING:
     from .network import Classifier
@@ -174,9 +174,9 @@ def _model_of(file: SourceFile, attribute: str, module: str | None) -> Model | N
                 "own": own,
                 "portable": portable,
                 "trains": "Network" in lineage,
-                "source": file.text if portable else "\n".join(map(ast.unparse, needed)),
+                "source": file.text if portable else "\n".join(map(text_of, needed)),
                 "digest": digest(
-                    REVISION, name, attribute, canonical(needed), *map(contents, declared.get("files", ()))
+                    REVISION, name, attribute, list(map(canonical, needed)), *map(contents, declared.get("files", ()))
                 ),
             }
         )

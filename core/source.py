@@ -12,6 +12,8 @@ from . import models
 from .errors import BdxError
 
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+_once = lru_cache(maxsize=4096)
+"""For what is found from a statement alone. Models share most of theirs, and an unedited file keeps its own."""
 _EVERYTHING = {None, "globals", "eval", "exec", "__name__"}
 """Code that uses one of these may reach any definition of its file without naming it."""
 
@@ -48,10 +50,10 @@ class SourceFile:
     def local_imports(self) -> list[str]:
         """The modules that it takes from its own folder or package."""
         found = []
-        for node in (node for statement in self.statements for node in ast.walk(statement)):
+        for node in (node for statement in self.statements for node in _imports_in(statement)):
             if isinstance(node, ast.ImportFrom) and node.level:
                 found.append("." * node.level + (node.module or node.names[0].name))
-            elif isinstance(node, ast.Import | ast.ImportFrom):
+            else:
                 top = (getattr(node, "module", None) or node.names[0].name).partition(".")[0]
                 files = (self.path.with_name(f"{top}.py"), self.path.with_name(top) / "__init__.py")
                 found += [top] if any(map(Path.is_file, files)) and not find_spec(top) else []
@@ -83,10 +85,10 @@ class SourceFile:
             and (wanted & _EVERYTHING or _may_act(statement) or wanted & _bound_by(statement))
         ]:
             needed.update(more)
-            wanted.update(n.id for statement in more for n in ast.walk(statement) if isinstance(n, ast.Name))
+            wanted.update(*map(_names_in, more))
         found = [statement for statement in self.statements if statement in needed]
         imported = []
-        for node in (node for statement in found for node in ast.walk(statement)):
+        for node in (node for statement in found for node in _imports_in(statement)):
             if isinstance(node, ast.ImportFrom):
                 for single in _one_name_each(node):
                     assert isinstance(single, ast.ImportFrom)
@@ -126,21 +128,41 @@ def literals(definition: ast.ClassDef, names: frozenset[str]) -> dict[str, objec
 def contents(pattern: str) -> list[object]:
     """What is in the files that match `pattern` from the built-in models' folder. Of Python, only the code counts."""
     return [
-        canonical(SourceFile.read(path).statements)
+        list(map(canonical, SourceFile.read(path).statements))
         if path.suffix == ".py"
         else hashlib.sha256(path.read_bytes()).hexdigest()
         for path in sorted(Path(models.__file__).parent.glob(pattern))
     ]
 
 
-def canonical(node: object) -> object:
-    """A syntax tree as plain lists. Unlike `ast.dump`, it is the same in every version of Python."""
+@_once
+def canonical(statement: ast.stmt) -> object:
+    """Its syntax tree as plain lists. Unlike `ast.dump`, it is the same in every version of Python."""
+    return _plain(statement)
+
+
+@_once
+def text_of(statement: ast.stmt) -> str:
+    return ast.unparse(statement)
+
+
+@_once
+def _names_in(statement: ast.stmt) -> set[str]:
+    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+
+
+@_once
+def _imports_in(statement: ast.stmt) -> list[ast.Import | ast.ImportFrom]:
+    return [node for node in ast.walk(statement) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
+def _plain(node: object) -> object:
     if isinstance(node, ast.Constant):
         return repr(node.value)
     if isinstance(node, ast.AST):
-        fields = {name: canonical(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
+        fields = {name: _plain(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
         return [type(node).__name__, fields]
-    return [canonical(item) for item in node] if isinstance(node, list) else node
+    return [_plain(item) for item in node] if isinstance(node, list) else node
 
 
 def _is_docstring(statement: ast.stmt) -> bool:
@@ -155,6 +177,7 @@ def _one_name_each(statement: ast.stmt) -> list[ast.stmt]:
     return [statement]
 
 
+@_once
 def _may_act(statement: ast.stmt) -> bool:
     """Whether it can matter though nothing names it, as a class that a decorator puts in a registry does."""
     if isinstance(statement, _DEFINITIONS):
@@ -162,6 +185,7 @@ def _may_act(statement: ast.stmt) -> bool:
     return not _bound_by(statement) or any(isinstance(node, ast.Call) for node in ast.walk(statement))
 
 
+@_once
 def _bound_by(statement: ast.stmt) -> set[str]:
     """The names that a statement only defines. Empty if it may do more, such as change another object."""
     if isinstance(statement, _DEFINITIONS):
