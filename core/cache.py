@@ -28,9 +28,8 @@ class Cache:
 
     def get(self, key: str, make: Callable[[], bytes]) -> bytes:
         path = self.folder / key
-        with suppress(OSError):
-            stored = path.read_bytes()
-            if stored[:4] == _checksum(data := stored[4:]) and data:
+        with suppress(OSError), path.open("rb", buffering=0) as file:
+            if file.read(4) == _checksum(data := file.read()) and data:
                 with suppress(OSError):
                     os.utime(path)
                 return data
@@ -66,7 +65,8 @@ class Cache:
         partial = path.with_name(f"{uuid.uuid4().hex}.part")
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(_checksum(data) + data)
+            with partial.open("wb") as file:
+                file.writelines([_checksum(data), data])
             partial.replace(path)
             self._written += len(data)
             if self._written > self.limit // 10:

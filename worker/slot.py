@@ -176,7 +176,9 @@ class Slot:
                     trainer.send(wire.Supply(), {"weights": weights} if weights else {})
                 case "samples", str(digest):
                     fetch = partial(datasets.encoded_samples, self.database, digest)
-                    trainer.send(wire.Supply(), {"samples": self.patiently(self.shared.cache.get, digest, fetch)})
+                    if not self.database.is_sqlite:  # which is itself on this machine's disk
+                        fetch = partial(self.shared.cache.get, digest, fetch)
+                    trainer.send(wire.Supply(), {"samples": self.patiently(fetch)})
         except BdxError as error:
             trainer.kill(str(error), blameless=False)
 

@@ -18,7 +18,7 @@ from ..catalogue import REVISION
 from ..identity import digest
 from ..jobs import Setup
 from ..network import MachineTransform, Task, transformed, transforms_of, with_machine
-from ..recordings import SampleSource, decode, encode
+from ..recordings import SampleSource
 from ..transforms.scalogram import Scalogram
 from ..transforms.standardise import Standardise
 from ..windows import Rows, slowest_rpm
@@ -124,15 +124,11 @@ class InputStore:
             return values
 
         def encoded(position: int) -> bytes:
-            return encode(compute(position).cpu().numpy())
+            return compute(position).cpu().numpy().tobytes()
 
         if 4 * np.prod(shape, dtype=np.int64) > self.device.room_for_inputs():
-            parts = (compute(position).cpu().numpy().tobytes() for position in positions)
-            return (
-                self.cache.mapped(digest(recipe, windows.dataset.digest), parts, self.tick)
-                .view(np.float32)
-                .reshape(shape)
-            )
+            mapped = self.cache.mapped(digest(recipe, windows.dataset.digest), map(encoded, positions), self.tick)
+            return mapped.view(np.float32).reshape(shape)
         values = torch.empty(shape, device=place)
         pieces = list(zip(positions, values.split(windows.counts[positions].tolist()), strict=True))
         Random().shuffle(pieces)  # so trainers that start together share the work, through the cache
@@ -144,6 +140,6 @@ class InputStore:
                 machine = (recording.rpm, recording.orders) if isinstance(transform, MachineTransform) else None
                 key = digest(recipe, recording.digest, recording.rate, machine)
                 stored = self.cache.get(key, partial(encoded, position))
-                rows.copy_(torch.from_numpy(decode(stored)))
+                rows.copy_(torch.frombuffer(bytearray(stored), dtype=rows.dtype).view_as(rows))
                 self.tick()
         return values

@@ -159,7 +159,15 @@ def test_a_run_gives_up_on_a_disk_that_stays_full(small_disk, tmp_path):
             wait_for(crew.is_finished)
 
 
-def test_a_full_cache_stops_nothing(small_disk, lab):
+def test_a_full_cache_stops_nothing(small_disk, open_lab, postgres):
     fill(small_disk)
-    finished = lab.prepared().run(SUBMIT, BDX_CACHE=str(small_disk))
+    finished = open_lab(postgres.new_database()).prepared().run(SUBMIT, BDX_CACHE=str(small_disk))
     assert finished.stderr.count("No space left on device") == 1
+
+
+def test_only_a_server_s_recordings_are_copied_to_the_cache(open_lab, address):
+    lab = open_lab(address).prepared()
+    lab.run("submit --dataset small --model majority --folds 1")
+    recordings = {digest for (digest,) in lab.sql("SELECT digest FROM signals")}
+    cached = {path.name for path in lab.folder.glob("cache/arrays/*")}
+    assert recordings and cached == (set() if lab.database.is_sqlite else recordings)
