@@ -55,11 +55,15 @@ class CwtHybrid(Network):
     def augment(self, *inputs: Tensor) -> Tensor:
         return augment_images(inputs[0], self.distortion) if self.augments else inputs[0]
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        # ReLU and average pooling. Written as a sum over patches, the pooling's gradient needs no pass of its own.
+    def tokens(self, inputs: Tensor) -> Tensor:
+        """The stem, ReLU and average pooling. As a sum over patches, pooling needs no pass for its gradient."""
         patches = self.stem(inputs).permute(0, 2, 3, 1).unflatten(2, (GRID, -1)).unflatten(1, (GRID, -1))
-        tokens = patches.relu().sum((2, 4)).flatten(1, 2) / (patches.shape[2] * patches.shape[4])
-        return self.output(self.hidden(self.sequence(tokens).mean(1)))
+        # Unless told the type, autocast would sum in float32, and then copy that gradient out in full to convert it.
+        sums = patches.relu().sum((2, 4), dtype=patches.dtype)
+        return sums.flatten(1, 2).float() / (patches.shape[2] * patches.shape[4])
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.output(self.hidden(self.sequence(self.tokens(inputs)).mean(1)))
 
 
 class CwtNoConv1d(CwtHybrid):

@@ -9,8 +9,13 @@ from torch.nn import functional
 from ..recordings import faults_of
 
 
+def channels_last(convolution: nn.Conv2d) -> nn.Conv2d:
+    """The layout in which convolving and pooling are fastest. Only images have it, so a signal is one of one row."""
+    return convolution.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+
+
 class NormalisedConvolution(nn.Conv2d):
-    """A convolution and batch normalisation. A signal is an image of one row, since only images can be channels-last.
+    """A convolution and batch normalisation.
 
     Normalisation cancels the bias. It is kept, so that parameters count as in the papers, but never added.
     """
@@ -20,7 +25,7 @@ class NormalisedConvolution(nn.Conv2d):
         margins = (kernel[0] // 2, kernel[1] // 2 if padding < 0 else padding)
         super().__init__(before, after, kernel, (1, stride), margins)
         self.norm = nn.BatchNorm2d(after)
-        self.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+        channels_last(self)
 
     def forward(self, input: Tensor) -> Tensor:
         return self.norm(functional.conv2d(input, self.weight, None, self.stride, self.padding))

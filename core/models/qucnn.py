@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from ..network import Network, Task
-from .layers import NormalisedConvolution, Recurrent, SelfAttention
+from .layers import NormalisedConvolution, Recurrent, SelfAttention, channels_last
 
 
 class WithSquares(nn.Module):
@@ -26,12 +26,21 @@ class WithSquares(nn.Module):
         return torch.cat([features, features.square()], dim=1)
 
 
+class Dropout(nn.Dropout):
+    """On a CPU, torch draws uniform numbers several times faster than Bernoulli ones. A GPU has one fused kernel."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.training and input.is_cpu:
+            return input * torch.rand_like(input).ge_(self.p).div_(1 - self.p)
+        return super().forward(input)
+
+
 class TransformerBlock(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.width = width
-        self.attention = nn.Sequential(SelfAttention(width, heads=8), nn.Dropout(dropout))
-        self.feed_forward = nn.Sequential(nn.Linear(width, 128), nn.ReLU(), nn.Linear(128, width), nn.Dropout(dropout))
+        self.attention = nn.Sequential(SelfAttention(width, heads=8), Dropout(dropout))
+        self.feed_forward = nn.Sequential(nn.Linear(width, 128), nn.ReLU(), nn.Linear(128, width), Dropout(dropout))
         self.first_norm = nn.LayerNorm(width)
         self.second_norm = nn.LayerNorm(width)
 
@@ -40,21 +49,28 @@ class TransformerBlock(nn.Module):
         return self.second_norm(sequence + self.feed_forward(sequence))
 
 
-def plain_stem() -> nn.Module:
-    """[batch, 1, 1024] to [batch, 128, 256]."""
-    stem = nn.Sequential(nn.Unflatten(1, (1, 1)))
-    for before, after in ((1, 64), (64, 128)):
+class Stem(nn.Module):
+    """Two convolutions, each with ReLU and pooling by 2, from [batch, 1, samples] to [batch, time, width]."""
+
+    def __init__(self, first: nn.Module, second: nn.Module) -> None:
+        super().__init__()
         # Pooling before ReLU gives the same values as after it, for half the work.
-        stem.extend([NormalisedConvolution(before, after, (1, 5)), nn.MaxPool2d((1, 2)), nn.ReLU()])
-    return stem.append(nn.Flatten(2))
+        self.layers = nn.Sequential(first, nn.MaxPool2d((1, 2)), nn.ReLU(), second, nn.MaxPool2d((1, 2)))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        # An LSTM's gradient is laid out by time. Unless this ReLU turns it back, the pooling makes three copies.
+        return self.layers(inputs.unsqueeze(2)).permute(0, 2, 3, 1).flatten(1, 2).relu()
 
 
-def quadratic_stem() -> nn.Module:
-    """[batch, 1, 1024] to [batch, 64, 62]."""
-    stem = nn.Sequential()
-    for convolution in (nn.Conv1d(2 * 1, 32, 16, stride=4), nn.Conv1d(2 * 32, 64, 3)):
-        stem.extend([WithSquares(), convolution, nn.MaxPool1d(2), nn.ReLU()])
-    return stem
+def plain_stem() -> Stem:
+    """1024 samples become 256 steps of 128."""
+    return Stem(NormalisedConvolution(1, 64, (1, 5)), NormalisedConvolution(64, 128, (1, 5)))
+
+
+def quadratic_stem() -> Stem:
+    """1024 samples become 62 steps of 64."""
+    convolutions = nn.Conv2d(2 * 1, 32, (1, 16), stride=(1, 4)), nn.Conv2d(2 * 32, 64, (1, 3))
+    return Stem(*(nn.Sequential(WithSquares(), channels_last(convolution)) for convolution in convolutions))
 
 
 class Hybrid(Network):
@@ -82,12 +98,12 @@ class Hybrid(Network):
         if self.quadratic:
             head = [WithSquares(), nn.Linear(2 * width, 128), nn.ReLU()]
         else:
-            head = [nn.Linear(256, 128), nn.ReLU(), nn.Dropout(dropout), nn.Linear(128, 64), nn.ReLU()]
-        self.hidden = nn.Sequential(nn.Dropout(dropout), *head)
+            head = [nn.Linear(256, 128), nn.ReLU(), Dropout(dropout), nn.Linear(128, 64), nn.ReLU()]
+        self.hidden = nn.Sequential(Dropout(dropout), *head)
         self.output = nn.Linear(128 if self.quadratic else 64, task.classes)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        sequence = self.sequence(self.stem(inputs).transpose(1, 2))
+        sequence = self.sequence(self.stem(inputs))
         vector = sequence.mean(1)
         if self.adds_maximum:
             vector = torch.cat([vector, sequence.amax(1)], dim=1)
