@@ -52,7 +52,8 @@ def _filters(
     responses: NDArray[np.complex128], passbands: NDArray[np.float64], period: float, bins: range
 ) -> NDArray[np.complex128]:
     """Their spectra, timed so that an inverse FFT's points lie amid equal stretches from the window's start."""
-    spectra = torch.view_as_complex(Spectrum(responses.shape[1], period, bins)(pairs(responses))).numpy()
+    spectrum = Spectrum(responses.shape[1], period, bins)
+    spectra = torch.view_as_complex(torch.cat([spectrum(row) for row in pairs(responses).split(1)])).numpy()
     frequencies = np.array(bins) / period
     inside = (passbands[:, :1] <= frequencies) & (frequencies < passbands[:, 1:])
     advance = responses.shape[1] // 2 + (period / len(bins) - 1) / 2
