@@ -58,7 +58,7 @@ class Stem(nn.Module):
         self.layers = nn.Sequential(first, nn.MaxPool2d((1, 2)), nn.ReLU(), second, nn.MaxPool2d((1, 2)))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        # An LSTM's gradient is laid out by time. Unless this ReLU turns it back, the pooling makes three copies.
+        # An LSTM's gradient is laid out by time. Unless this ReLU turns it back, the layers before it copy theirs.
         return self.layers(inputs.unsqueeze(2)).permute(0, 2, 3, 1).flatten(1, 2).relu()
 
 
